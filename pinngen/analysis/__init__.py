@@ -1,0 +1,1 @@
+"""From a spec to mathematics: residuals, proofs, well-posedness and the plan."""

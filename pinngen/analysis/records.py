@@ -1,0 +1,132 @@
+"""A problem in SymPy form: what analysis derives from a spec, and all that later stages read.
+
+An axis is an index into `Problem.coordinates`. Symbols are real and carry the user's names.
+Definitions are expanded and derivatives carried out, so an expression holds only coordinates,
+parameters and the symbols of `Problem.jets`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import sympy
+
+from pinngen.errors import Place
+
+# Axes held at a value, sorted by axis. The values may hold parameters.
+Pins = tuple[tuple[int, sympy.Expr], ...]
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    symbol: sympy.Symbol
+    low: sympy.Expr
+    high: sympy.Expr
+    periodic: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class Unknown:
+    name: str
+    axes: tuple[int, ...]  # in the order of its arguments
+    place: Place
+
+
+@dataclass(frozen=True)
+class Parameter:
+    symbol: sympy.Symbol
+    value: sympy.Expr  # holds earlier parameters only
+    place: Place
+
+
+@dataclass(frozen=True)
+class Jet:
+    """An unknown's value or one partial derivative, at a term's point unless `pins` move it."""
+
+    unknown: int
+    orders: tuple[int, ...]  # one per axis
+    pins: Pins = ()
+
+
+@dataclass(frozen=True)
+class Term:
+    """A residual that must vanish over the `free` axes, with the `fixed` ones held.
+
+    A condition on several faces becomes one term per face, all with the same name. Its residual
+    may still hold the fixed coordinates' symbols. An axis that is neither free nor fixed does
+    not occur in the residual, except in the pins of its jets.
+    """
+
+    name: str  # equation_1, condition_2: its position in the spec
+    kind: Literal["equation", "condition"]
+    text: str  # as the user wrote it
+    residual: sympy.Expr  # left - right
+    free: tuple[int, ...]
+    fixed: Pins
+    where: sympy.logic.boolalg.Boolean  # the part of the face on which it holds
+    place: Place
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    value: sympy.Expr
+    place: Place
+
+
+@dataclass(frozen=True)
+class Exact:
+    unknown: int
+    value: sympy.Expr  # coordinates and parameters only
+    place: Place
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    description: str
+    place: Place
+    coordinates: tuple[Coordinate, ...]
+    time: int | None
+    unknowns: tuple[Unknown, ...]
+    parameters: tuple[Parameter, ...]
+    jets: Mapping[sympy.Symbol, Jet]  # named as a user would write them: u, u_xx, u_x(1, t)
+    terms: tuple[Term, ...]
+    outputs: tuple[Output, ...]
+    exact: tuple[Exact, ...]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something suspicious about a problem that is not certain enough to refuse it."""
+
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`unknown = lift + mask * network`, which meets `terms` whatever the network is."""
+
+    unknown: int
+    lift: sympy.Expr
+    mask: sympy.Expr
+    terms: tuple[int, ...]  # indices into `Problem.terms`
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One method of the ladder: a class in a runtime module, and the arguments to build it."""
+
+    module: str
+    factory: str
+    arguments: Mapping[str, object]  # plain literals
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    rungs: tuple[Rung, ...]
+    breaks: tuple[tuple[sympy.Expr, ...], ...]  # per axis, where the given data are not smooth
+    trials: tuple[Trial, ...]

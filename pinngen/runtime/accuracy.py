@@ -1,0 +1,59 @@
+"""Turns estimated errors into one relative figure and a verdict."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+Verdict = Literal["converged", "approximate", "failed"]
+
+WORST_USABLE_ERROR = 5e-2
+# A field this far below its natural scale is zero, and one that varies this little is constant.
+NEGLIGIBLE = 1e-9
+ROUNDING = 50 * torch.finfo(torch.float64).eps
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Root mean squares over the domain, one entry per unknown, in the user's units."""
+
+    error: Tensor
+    size: Tensor
+    spread: Tensor  # about the mean
+    natural: Tensor  # the scale that the equations and conditions suggest
+
+    @classmethod
+    def of(cls, values: Tensor, errors: Tensor, natural: Tensor) -> Self:
+        """From a model's values and estimated errors at evenly spread points, `(n, unknowns)`."""
+        fields = torch.stack([errors, values, values - values.mean(dim=0)])
+        error, size, spread = fields.square().mean(dim=1).sqrt()
+        return cls(error, size, spread, natural)
+
+    @property
+    def negligible(self) -> Tensor:
+        return self.size < NEGLIGIBLE * self.natural
+
+    @property
+    def relative(self) -> Tensor:
+        """Each unknown's relative L2 error."""
+        yardstick = torch.where(self.negligible, self.natural, self.size)
+        return (self.error / yardstick).nan_to_num(math.inf, math.inf).clamp(min=ROUNDING)
+
+    @property
+    def of_spread(self) -> Tensor:
+        """Each unknown's error against its variation, so that no offset flatters it."""
+        flat = self.negligible | (self.spread < NEGLIGIBLE * torch.minimum(self.natural, self.size))
+        yardstick = torch.maximum(self.spread, ROUNDING / WORST_USABLE_ERROR * 1e2 * self.size)
+        against_spread = (self.error / yardstick).nan_to_num(math.inf, math.inf)
+        return torch.where(flat, self.relative, against_spread)
+
+    @property
+    def estimate(self) -> float:
+        return float(self.relative.max())
+
+    def verdict(self, tolerance: float) -> Verdict:
+        if max(self.estimate, float(self.of_spread.max())) > WORST_USABLE_ERROR:
+            return "failed"
+        return "converged" if self.estimate <= tolerance else "approximate"

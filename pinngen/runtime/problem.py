@@ -1,0 +1,93 @@
+"""A problem as a solver sees it: axes, unknowns, and residual functions with their inputs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torch import Tensor
+
+# Axes held at a value, sorted by axis.
+Pins = tuple[tuple[int, float], ...]
+
+
+class UsageError(Exception):
+    """Bad input to a solver. The message names the cause and the likely fix."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    low: float
+    high: float
+    periodic: bool = False
+    breaks: tuple[float, ...] = ()  # where the given data have a kink or a jump
+
+    @property
+    def length(self) -> float:
+        return self.high - self.low
+
+
+@dataclass(frozen=True)
+class Unknown:
+    name: str
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Jet:
+    """An unknown's value or one partial derivative, at a term's point unless `pins` move it."""
+
+    unknown: int
+    orders: tuple[int, ...]
+    pins: Pins = ()
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A pointwise function. Each input is a jet, or the name of a coordinate or a constant."""
+
+    function: Callable[..., Tensor | float]
+    inputs: tuple[Jet | str, ...]
+
+    @property
+    def jets(self) -> tuple[Jet, ...]:
+        return tuple(entry for entry in self.inputs if isinstance(entry, Jet))
+
+
+@dataclass(frozen=True)
+class Term:
+    """A residual that must vanish over the `free` axes, with the `fixed` ones held.
+
+    A condition on several faces is one term per face, all with the same name.
+    """
+
+    name: str
+    kind: Literal["equation", "condition"]
+    residual: Formula
+    free: tuple[int, ...]
+    fixed: Pins = ()
+    where: Formula | None = None  # true on the part of the face where it holds
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`unknown = lift + mask * network`, which meets `terms` whatever the network is."""
+
+    unknown: int
+    lift: Formula
+    mask: Formula
+    terms: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    fingerprint: str  # of the mathematics; ties a run to its spec
+    axes: tuple[Axis, ...]
+    time: int | None
+    unknowns: tuple[Unknown, ...]
+    constants: Mapping[str, float]
+    terms: tuple[Term, ...]
+    trials: tuple[Trial, ...] = ()
+    outputs: Mapping[str, Formula] = field(default_factory=dict)
+    exact: Mapping[str, Formula] = field(default_factory=dict)  # only ever used for reporting

@@ -1,0 +1,86 @@
+"""What the rungs of the ladder share: the goal, the clock, the scales and the best model so far."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from pinngen.runtime.accuracy import Accuracy
+from pinngen.runtime.model import Model
+from pinngen.runtime.problem import Problem
+from pinngen.runtime.scales import derive_scales
+
+
+@dataclass(frozen=True)
+class Options:
+    tolerance: float = 1e-6
+    max_seconds: float = math.inf
+    seed: int = 0
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Progress:
+    seconds: float
+    stage: str
+    detail: str
+    estimate: float | None  # of the best model so far
+    fraction: float | None  # of the stage, where that is known
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Model
+    accuracy: Accuracy
+    method: str  # what the model is, in words
+
+
+class OutOfTimeError(Exception):
+    """The time cap has passed."""
+
+
+class Session:
+    def __init__(
+        self, problem: Problem, options: Options, listener: Callable[[Progress], None]
+    ) -> None:
+        self.started = time.perf_counter()
+        self.problem, self.options, self.listener = problem, options, listener
+        self.generator = torch.Generator(options.device).manual_seed(options.seed)
+        self.scales = derive_scales(problem, self.generator)
+        self.best: Candidate | None = None
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def converged(self) -> bool:
+        tolerance = self.options.tolerance
+        return self.best is not None and self.best.accuracy.verdict(tolerance) == "converged"
+
+    def check_clock(self) -> None:
+        if self.seconds > self.options.max_seconds:
+            raise OutOfTimeError
+
+    def report(self, stage: str, detail: str, fraction: float | None = None) -> None:
+        estimate = self.best.accuracy.estimate if self.best else None
+        self.listener(Progress(self.seconds, stage, detail, estimate, fraction))
+
+    def offer(self, candidate: Candidate) -> None:
+        """Keep the candidate if it is the best so far. Its model must not change afterwards."""
+
+        def rank(entry: Candidate) -> tuple[bool, float]:
+            failed = entry.accuracy.verdict(self.options.tolerance) == "failed"
+            return failed, entry.accuracy.estimate
+
+        if self.best is None or rank(candidate) <= rank(self.best):
+            self.best = candidate
+
+
+class Rung(Protocol):
+    def climb(self, session: Session) -> str:
+        """Offer candidates until one converges or the method is spent, and say why it stopped."""
+        ...

@@ -1,0 +1,84 @@
+"""Climbs the ladder of methods until the error estimate meets the tolerance."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from pinngen.runtime.accuracy import WORST_USABLE_ERROR, Accuracy
+from pinngen.runtime.formulas import apply_formula
+from pinngen.runtime.model import Model
+from pinngen.runtime.problem import Problem
+from pinngen.runtime.sampling import sample_box
+from pinngen.runtime.session import Options, OutOfTimeError, Progress, Rung, Session
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    summary: dict[str, Any]  # plain JSON values
+
+
+def climb_ladder(
+    problem: Problem,
+    rungs: Sequence[Rung],
+    options: Options,
+    listener: Callable[[Progress], None] = lambda _: None,
+) -> Result:
+    """Every rung offers a finite model before it first looks at the clock."""
+    session = Session(replace(problem, exact={}), options, listener)
+    stops = []
+    try:
+        for rung in rungs:
+            stops.append(rung.climb(session))
+            if session.converged:
+                break
+    except OutOfTimeError:
+        stops.append(f"The cap of {options.max_seconds:g} s ran out: raise --max-seconds.")
+    best = session.best
+    assert best is not None
+    estimate = best.accuracy.estimate
+    summary = {
+        "verdict": best.accuracy.verdict(options.tolerance),
+        "error_estimate": estimate if math.isfinite(estimate) else None,
+        "seconds": session.seconds,
+        "reason": " ".join(
+            [describe_accuracy(problem, best.accuracy, options.tolerance)]
+            + ([] if session.converged else [stop for stop in stops if stop])
+        ),
+        "method": best.method,
+        "tolerance": options.tolerance,
+        "seed": options.seed,
+        "parameters": {},
+    }
+    if problem.exact:
+        summary["error_against_exact"] = error_against_exact(problem, best.model, session)
+    return Result(best.model, summary)
+
+
+def describe_accuracy(problem: Problem, accuracy: Accuracy, tolerance: float) -> str:
+    if not math.isfinite(accuracy.estimate):
+        return "No solution was found whose error can be estimated."
+    verdict = accuracy.verdict(tolerance)
+    if verdict == "failed" and accuracy.estimate <= WORST_USABLE_ERROR:
+        name = problem.unknowns[int(accuracy.of_spread.argmax())].name
+        return f"The error in {name} is about {accuracy.of_spread.max():.0%} of its variation."
+    name = problem.unknowns[int(accuracy.relative.argmax())].name
+    side = "within" if accuracy.estimate <= tolerance else "above"
+    return (
+        f"The estimated error, {accuracy.estimate:.1e} in {name}, "
+        f"is {side} the tolerance of {tolerance:g}."
+    )
+
+
+@torch.no_grad()
+def error_against_exact(problem: Problem, model: Model, session: Session) -> float | None:
+    points = sample_box(problem.axes, 4096, session.generator)
+    names = [unknown.name for unknown in problem.unknowns]
+    columns = [names.index(name) for name in problem.exact]
+    truth = torch.stack([apply_formula(problem, f, points, {}) for f in problem.exact.values()], 1)
+    errors = model(points)[:, columns] - truth
+    error = Accuracy.of(truth, errors, session.scales.scale[columns]).estimate
+    return error if math.isfinite(error) else None
