@@ -1,0 +1,26 @@
+"""The pipeline: a spec is lowered to mathematics, checked, and given a plan."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinngen.analysis.exact import prove_exact
+from pinngen.analysis.lowering import lower
+from pinngen.analysis.plan import make_plan
+from pinngen.analysis.records import Doubt, Plan, Problem
+from pinngen.analysis.wellposed import check_well_posed
+from pinngen.spec import Spec, load_spec
+
+
+@dataclass(frozen=True)
+class Compilation:
+    problem: Problem
+    proof: str | None  # how `exact` was shown to hold
+    doubts: tuple[Doubt, ...]
+    plan: Plan
+
+
+def compile_spec(spec: Path | Spec) -> Compilation:
+    """Raises `InputError` for a spec that is malformed, ill-posed or at odds with its `exact`."""
+    problem = lower(load_spec(spec) if isinstance(spec, Path) else spec)
+    doubts = check_well_posed(problem)
+    return Compilation(problem, prove_exact(problem), doubts, make_plan(problem))
