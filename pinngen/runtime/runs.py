@@ -1,0 +1,162 @@
+"""A run folder: the trained model, its summary and the history of its training."""
+
+import io
+import json
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pinngen.runtime.files import replacing
+from pinngen.runtime.model import Model
+from pinngen.runtime.problem import Problem, UsageError
+from pinngen.runtime.session import Options, Progress, Rung
+from pinngen.runtime.training import Result, climb_ladder
+
+RUN_FORMAT = 1
+MODEL_FILE, HISTORY_FILE, SUMMARY_FILE = "model.pt", "history.json", "summary.json"
+
+
+def train_run(
+    define: Callable[[], Problem],
+    rungs: Sequence[Rung],
+    out: str | Path,
+    *,
+    tolerance: float = Options.tolerance,
+    max_seconds: float = Options.max_seconds,
+    seed: int = Options.seed,
+    device: str = Options.device,
+    overwrite: bool = False,
+    resume: bool = False,
+    listener: Callable[[Progress], None] = lambda _: None,
+    extras: Mapping[str, Callable[[Result], bytes]] | None = None,
+) -> Result:
+    """Train, and save the run in `out`. `extras` make further files once the model is safe."""
+    if resume:
+        raise UsageError(
+            "--resume is not supported yet. Train afresh, with a larger --max-seconds."
+        )
+    options = Options(tolerance, max_seconds, seed, device)
+    check_options(options)
+    folder, problem, extras = Path(out), define(), extras or {}
+    names = [MODEL_FILE, HISTORY_FILE, SUMMARY_FILE, *extras]
+    check_run_folder(folder, names, overwrite)
+    history = []
+
+    def listen(progress: Progress) -> None:
+        finite = progress.estimate is not None and math.isfinite(progress.estimate)
+        history.append(asdict(progress) | {"estimate": progress.estimate if finite else None})
+        listener(progress)
+
+    result = climb_ladder(problem, rungs, options, listen)
+    stamp = {"format": RUN_FORMAT, "problem": problem.name, "fingerprint": problem.fingerprint}
+    result = Result(result.model, result.summary | stamp | {"files": names})
+    record = {"kind": type(result.model).__name__, "model": result.model.record()}
+    stored = io.BytesIO()
+    torch.save(stamp | record | {"constants": plain_constants(problem)}, stored)
+
+    check_run_folder(folder, names, overwrite)  # another run may have finished meanwhile
+    outdated = files_of_run(folder) - {MODEL_FILE, HISTORY_FILE, SUMMARY_FILE}
+    # All three are written out before any is renamed; the summary, entered first, goes last.
+    with (
+        replacing(folder / SUMMARY_FILE) as summary_stream,
+        replacing(folder / HISTORY_FILE) as history_stream,
+        replacing(folder / MODEL_FILE) as model_stream,
+    ):
+        summary_stream.write(json.dumps(result.summary, indent=2).encode() + b"\n")
+        history_stream.write(json.dumps(stamp | {"progress": history}).encode() + b"\n")
+        model_stream.write(stored.getvalue())
+        for stream in summary_stream, history_stream, model_stream:
+            stream.flush()
+    for name in outdated:
+        (folder / name).unlink()
+    for name, make in extras.items():
+        with replacing(folder / name) as stream:
+            stream.write(make(result))
+    return result
+
+
+def check_options(options: Options) -> None:
+    if not 0 < options.tolerance < 1:
+        raise UsageError(f"--tolerance must be between 0 and 1, not {options.tolerance:g}.")
+    if not options.max_seconds > 0:
+        raise UsageError(f"--max-seconds must be above 0, not {options.max_seconds:g}.")
+    if not 0 <= options.seed < 2**63:
+        raise UsageError(f"--seed must be from 0 to 2^63 - 1, not {options.seed}.")
+    try:
+        torch.zeros(1, dtype=torch.float64, device=options.device).item()
+    except Exception:  # each back end fails in its own way
+        raise UsageError(
+            f"This torch cannot compute in float64 on {options.device!r}. Use --device cpu."
+        ) from None
+
+
+def plain_constants(problem: Problem) -> dict[str, float]:
+    return {name: float(value) for name, value in problem.constants.items()}
+
+
+def files_of_run(folder: Path) -> set[str]:
+    """The files in the folder that its summary lists; none if it holds no run."""
+    try:
+        summary = json.loads((folder / SUMMARY_FILE).read_bytes())
+        listed = set(summary["files"]) if "fingerprint" in summary else set()
+    except (OSError, ValueError, LookupError, TypeError):
+        return set()
+    return listed & {path.name for path in folder.iterdir() if path.is_file()}
+
+
+def check_run_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    try:
+        present = {path.name for path in folder.iterdir()} if folder.exists() else set()
+        tempfile.TemporaryFile(dir=next(p for p in (folder, *folder.parents) if p.exists())).close()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write a run to {folder}: {error.strerror}. Choose another --out."
+        ) from None
+    own = files_of_run(folder)
+    if foreign := sorted((present - own).intersection(names)):
+        raise UsageError(
+            f"{folder / foreign[0]} is not part of a run, and would be lost. "
+            "Move it, or choose another --out."
+        )
+    if present and not overwrite:
+        held = "an earlier run" if own else "other files"
+        raise UsageError(f"{folder} holds {held}. Choose another --out, or add --overwrite.")
+
+
+def load_run(define: Callable[[], Problem], run: str | Path) -> Model:
+    """The model that `train_run` saved, on the CPU. Loading runs no code from the folder."""
+    path, problem = Path(run) / MODEL_FILE, define()
+    if not path.is_file():
+        raise UsageError(f"{run} is not a run: it has no {MODEL_FILE}. Name train's --out folder.")
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        check_stored_run(problem, stored, run)
+        return Model.kinds[stored["kind"]].restore(problem, stored["model"])
+    except (UsageError, PermissionError):
+        raise
+    except Exception as error:  # damage can surface as any error of the unpickler or the model
+        raise UsageError(f"{path} is damaged, or is not this solver's. Train again.") from error
+
+
+def check_stored_run(problem: Problem, stored: Mapping[str, Any], run: str | Path) -> None:
+    if stored["format"] > RUN_FORMAT:
+        raise UsageError(
+            f"{run} is in a newer format ({stored['format']}) than this solver reads "
+            f"({RUN_FORMAT}). Rebuild the solver with a newer pinngen."
+        )
+    if stored["fingerprint"] != problem.fingerprint:
+        raise UsageError(
+            f"{run} was trained on another problem ({stored['problem']!r}), or before the spec "
+            "changed. Use the solver that trained it, or train again."
+        )
+    for name, value in plain_constants(problem).items():
+        if not math.isclose(stored["constants"][name], value, rel_tol=1e-13):
+            raise UsageError(
+                f"{run} was trained with {name} = {stored['constants'][name]!r}, not {value!r}. "
+                "Train again."
+            )
