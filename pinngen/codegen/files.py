@@ -1,0 +1,26 @@
+"""The files of a generated folder, as text or as modules in memory."""
+
+import hashlib
+import linecache
+from types import ModuleType
+
+from pinngen.analysis.records import Plan, Problem
+from pinngen.codegen.solver import render_solver
+
+
+def render(problem: Problem, plan: Plan) -> dict[str, str]:
+    """Each file's name and text. The same problem and plan always give the same bytes."""
+    return {"solver.py": render_solver(problem, plan)}
+
+
+def link_solver(problem: Problem, plan: Plan) -> ModuleType:
+    """The solver in memory. It imports `pinngen.runtime` where the file holds a copy."""
+    return load_source("solver", render_solver(problem, plan, standalone=False))
+
+
+def load_source(name: str, source: str) -> ModuleType:
+    label = f"<{name} {hashlib.sha256(source.encode()).hexdigest()[:8]}>"
+    linecache.cache[label] = len(source), None, source.splitlines(keepends=True), label
+    module = ModuleType(name)
+    exec(compile(source, label, "exec"), module.__dict__)
+    return module

@@ -1,0 +1,68 @@
+"""The pointwise functions of a generated file, and the constants that they take."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sympy
+
+from pinngen.analysis.records import Pins, Problem, Trial
+from pinngen.codegen.backends import Backend
+from pinngen.codegen.names import Namespace, name_symbols
+from pinngen.codegen.printer import print_body, print_constant
+from pinngen.codegen.text import tuple_of
+from pinngen.errors import Place
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    summary: str
+    symbols: tuple[sympy.Symbol, ...]
+    arguments: tuple[str, ...]
+    statements: tuple[str, ...]
+
+
+class Functions:
+    """Collects one file's functions. Asking twice for the same one gives the first again."""
+
+    def __init__(self, problem: Problem, backend: Backend, taken: Iterable[str] = ()) -> None:
+        self.problem, self.backend = problem, backend
+        self.names = name_symbols(problem)
+        self.namespace = Namespace([*taken, *self.names.values()])
+        self.defined: dict[tuple[str, sympy.Basic], Function] = {}
+
+    def add(self, wish: str, expression: sympy.Basic, place: Place, summary: str = "") -> Function:
+        if (wish, expression) not in self.defined:
+            used = expression.free_symbols
+            symbols = tuple(symbol for symbol in self.names if symbol in used)
+            self.defined[wish, expression] = Function(
+                self.namespace.claim(wish),
+                summary,
+                symbols,
+                tuple(self.names[symbol] for symbol in symbols),
+                tuple(print_body(expression, self.names, self.backend, place)),
+            )
+        return self.defined[wish, expression]
+
+    def constant(self, value: sympy.Expr, place: Place | None = None) -> str:
+        return print_constant(value, self.names, place or self.problem.place)
+
+    def constants(self, values: Iterable[sympy.Expr]) -> str:
+        return tuple_of([self.constant(value) for value in values])
+
+    def pins(self, pins: Pins) -> str:
+        return tuple_of([f"({axis}, {self.constant(value)})" for axis, value in pins])
+
+
+def fingerprint(problem: Problem, trials: tuple[Trial, ...]) -> str:
+    """A hash of all that a trained model depends on. Wording, outputs and `exact` are left out."""
+    mathematics = (
+        [(c.symbol, c.low, c.high, c.periodic) for c in problem.coordinates],
+        problem.time,
+        [(unknown.name, unknown.axes) for unknown in problem.unknowns],
+        sorted((parameter.symbol.name, parameter.value) for parameter in problem.parameters),
+        [(term.kind, term.residual, term.free, term.fixed, term.where) for term in problem.terms],
+        [(trial.unknown, trial.lift, trial.mask) for trial in trials],
+    )
+    return hashlib.sha256(sympy.sstr(mathematics).encode()).hexdigest()[:16]

@@ -1,0 +1,97 @@
+"""Writes solver.py."""
+
+import sympy
+
+from pinngen.analysis.records import Plan, Problem, Rung, Term
+from pinngen.codegen.backends import TORCH
+from pinngen.codegen.bundle import Import, gather
+from pinngen.codegen.functions import Functions, fingerprint
+from pinngen.codegen.rendering import render_template
+from pinngen.codegen.text import literal, tuple_of
+from pinngen.errors import Place
+
+RUNTIME = "pinngen.runtime."
+
+
+def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> str:
+    rungs = [Import(RUNTIME + r.module.removeprefix(RUNTIME), r.factory) for r in plan.rungs]
+    runtime = gather([*rungs, Import(RUNTIME + "commands")] if standalone else [])
+    functions = Functions(problem, TORCH, (name for module in runtime for name in module.defined))
+    names = functions.names
+
+    def formula(wish: str, expression: sympy.Basic, place: Place, summary: str = "") -> str:
+        function = functions.add(wish, expression, place, summary)
+        inputs = [names[s] if s in problem.jets else literal(s.name) for s in function.symbols]
+        return f"Formula({function.name}, {tuple_of(inputs)})"
+
+    def term_arguments(term: Term) -> list[str]:
+        residual = formula(term.name, term.residual, term.place, term.text)
+        arguments = [literal(term.name), literal(term.kind), residual, f"free={term.free}"]
+        if term.fixed:
+            arguments.append(f"fixed={functions.pins(term.fixed)}")
+        if term.where is not sympy.true:
+            arguments.append("where=" + formula(f"where_{term.name}", term.where, term.place))
+        return arguments
+
+    terms = [term_arguments(term) for term in problem.terms]
+    outputs = {o.name: formula(f"output_{o.name}", o.value, o.place) for o in problem.outputs}
+    exact = {}
+    for entry in problem.exact:
+        name = problem.unknowns[entry.unknown].name
+        exact[name] = formula(f"exact_{name}", entry.value, entry.place, "Only used for reporting.")
+    trials = []
+    for trial in plan.trials:
+        unknown = problem.unknowns[trial.unknown]
+        met = ", ".join(dict.fromkeys(problem.terms[index].name for index in trial.terms))
+        summary = f"{unknown.name} = lift + mask * network meets {met} whatever the network is."
+        lift = formula(f"lift_{unknown.name}", trial.lift, unknown.place, summary)
+        mask = formula(f"mask_{unknown.name}", trial.mask, unknown.place)
+        trials.append([str(trial.unknown), lift, mask, f"terms={literal(tuple(trial.terms))}"])
+    used = {symbol for function in functions.defined.values() for symbol in function.symbols}
+    return render_template(
+        "solver.py",
+        standalone=standalone,
+        problem=problem,
+        functions=functions,
+        fingerprint=fingerprint(problem, plan.trials),
+        jets={names[s]: problem.jets[s] for s in names if s in used and s in problem.jets},
+        breaks=plan.breaks or [()] * len(problem.coordinates),
+        terms=terms,
+        outputs=outputs,
+        exact=exact,
+        trials=trials,
+        rung_imports=rungs,
+        rungs=[(rung.reason, rung_call(rung)) for rung in plan.rungs],
+        statement=state_problem(problem),
+    )
+
+
+def rung_call(rung: Rung) -> str:
+    arguments = ", ".join(f"{name}={literal(value)}" for name, value in rung.arguments.items())
+    return f"{rung.factory}({arguments})"
+
+
+def state_problem(problem: Problem) -> dict[str, list[str]]:
+    """The problem for a reader: lines under headings."""
+    symbols = [coordinate.symbol.name for coordinate in problem.coordinates]
+
+    def show(value: sympy.Expr) -> str:
+        return f"{float(value):.15g}" if value.is_Rational else str(value)
+
+    def texts(kind: str) -> list[str]:
+        return list({t.name: t.text for t in problem.terms if t.kind == kind}.values())
+
+    sections = {
+        "Domain": [
+            f"{c.symbol} in [{show(c.low)}, {show(c.high)}]" + ", periodic" * c.periodic
+            for c in problem.coordinates
+        ],
+        "Unknowns": [
+            f"{unknown.name}({', '.join(symbols[axis] for axis in unknown.axes)})"
+            for unknown in problem.unknowns
+        ],
+        "Constants": [f"{p.symbol} = {show(p.value)}" for p in problem.parameters],
+        "Equations": texts("equation"),
+        "Conditions": texts("condition"),
+    }
+    return {heading: lines for heading, lines in sections.items() if lines}
