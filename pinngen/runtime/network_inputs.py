@@ -1,0 +1,64 @@
+"""What a network sees of the coordinates: the box as [-1, 1], and periodic axes as circles."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.problem import Axis
+from pinngen.runtime.taylor import Channels, DerivativeOrders
+
+
+def to_unit_box(axes: Sequence[Axis], points: Tensor) -> Tensor:
+    low = points.new_tensor([axis.low for axis in axes])
+    return (points - low) * points.new_tensor([2 / axis.length for axis in axes]) - 1
+
+
+def unit_box_factor(axes: Sequence[Axis], orders: DerivativeOrders) -> float:
+    """A derivative in the user's coordinates, divided by the same one in the unit box."""
+    return math.prod((2 / axis.length) ** order for axis, order in zip(axes, orders, strict=True))
+
+
+@dataclass(frozen=True)
+class InputMap:
+    """The unit-box coordinates of the `straight` axes, then a sine and a cosine per wave."""
+
+    straight: tuple[int, ...]
+    waves: tuple[tuple[float, ...], ...]  # wave vectors, with an entry for every axis
+
+    @classmethod
+    def over(cls, axes: Sequence[Axis], used: Sequence[int]) -> "InputMap":
+        straight = tuple(axis for axis in used if not axes[axis].periodic)
+        circles = (axis for axis in used if axes[axis].periodic)
+        waves = (tuple(math.pi * (axis == own) for axis in range(len(axes))) for own in circles)
+        return cls(straight, tuple(waves))
+
+    @property
+    def size(self) -> int:
+        return len(self.straight) + 2 * len(self.waves)
+
+    def values(self, unit_points: Tensor) -> Tensor:
+        """`(inputs, points)`, differentiable by autograd."""
+        waves = unit_points.new_tensor(self.waves).view(-1, unit_points.shape[1])
+        phases = waves @ unit_points.T
+        return torch.cat([unit_points.T[list(self.straight)], phases.sin(), phases.cos()])
+
+    def state(self, channels: Channels, unit_points: Tensor) -> Tensor:
+        """`(inputs, channels, points)`, with derivatives along the unit box's axes."""
+        values = self.values(unit_points)
+        state = values.new_zeros(len(values), len(channels.orders), len(unit_points))
+        state[:, 0] = values
+        first_wave = len(self.straight)
+        sines, cosines = values[first_wave:].tensor_split(2)
+        turns = [sines, cosines, -sines, -cosines]
+        for channel, orders in enumerate(channels.orders[1:], start=1):
+            total = sum(orders)
+            if total == 1 and orders.index(1) in self.straight:
+                state[self.straight.index(orders.index(1)), channel] = 1
+            if self.waves:
+                factors = [[math.prod(map(pow, wave, orders))] for wave in self.waves]
+                turned = torch.cat([turns[total % 4], turns[(total + 1) % 4]])
+                state[first_wave:, channel] = turned * values.new_tensor(factors * 2)
+        return state

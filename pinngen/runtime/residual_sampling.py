@@ -1,0 +1,57 @@
+"""Measures any model's residuals in dimensionless form, and draws points where they are large."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.formulas import linearise, take_jets
+from pinngen.runtime.model import Model
+from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.scales import sensitivity
+
+SURVEY_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class LinearisedTerm:
+    """A term's residuals at some points, and their slopes with respect to its jets."""
+
+    residuals: Tensor
+    slopes: dict[Jet | str, Tensor]
+
+    def response(self, scale: Tensor, lengths: Sequence[float]) -> Tensor:
+        """The mean change in the residual when the unknowns vary by `scale` over `lengths`."""
+        change = sensitivity(self.slopes, scale.tolist(), lengths)
+        return torch.as_tensor(change, dtype=scale.dtype, device=scale.device).mean()
+
+    def unit(self, problem: Problem, scale: Tensor) -> Tensor:
+        """The size of residual that counts as 1."""
+        response = self.response(scale, [axis.length for axis in problem.axes])
+        return response.where(response > 0, 1.0)
+
+
+def linearise_terms(
+    problem: Problem, model: Model, terms: Sequence[Term], points: Tensor
+) -> list[LinearisedTerm]:
+    jets = [jet for term in terms for jet in term.residual.jets]
+    parts = [take_jets(model.derivatives, part, jets) for part in points.split(SURVEY_BATCH)]
+    known: dict[Jet | str, Tensor] = {
+        jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]
+    }
+    return [LinearisedTerm(*linearise(problem, term.residual, points, known)) for term in terms]
+
+
+def residual_density(residuals: Tensor) -> Tensor:
+    """From dimensionless residuals `(terms, points)`, a density with mean 1 over the points.
+
+    Half of it is even, so that no region is forgotten, and half follows the residuals.
+    """
+    size = residuals.square().sum(dim=0).sqrt()
+    return (1 + (size / size.mean()).nan_to_num(1.0, 1.0)) / 2
+
+
+def draw_by_density(density: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Indices of at most `count` distinct points."""
+    return torch.multinomial(density, min(count, len(density)), generator=generator)
