@@ -24,7 +24,7 @@ class Table:
 
 
 class TableError(Exception):
-    """Holds the line at fault, counted from 1, and the cause."""
+    """Holds the line at fault, counted from 1, the cause, and perhaps a fix."""
 
 
 def read_plain_table(path: Path, names: Sequence[str]) -> Table:

@@ -71,7 +71,7 @@ def train_run(
         history_stream.write(json.dumps(stamp | {"progress": history}).encode() + b"\n")
         model_stream.write(stored.getvalue())
         for stream in summary_stream, history_stream, model_stream:
-            stream.flush()
+            stream.close()
     for name in outdated:
         (folder / name).unlink()
     for name, make in extras.items():

@@ -1,0 +1,3 @@
+from pinngen.cli import main
+
+main(prog_name="pinngen")

@@ -1,0 +1,192 @@
+"""The subcommands. Each imports what it needs itself, so that `--help` loads only click."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from pinngen.errors import InputError
+from pinngen.runtime.files import describe_os_error
+from pinngen.runtime.flags import PREDICT_FLAGS, TRAIN_FLAGS, Flag
+
+if TYPE_CHECKING:
+    from pinngen.compiler import Compilation
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+class Commands(click.Group):
+    """Turns bad input into a message and exit status 2."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            stop(2, str(error))
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            stop(2, f"error: {describe_os_error(error)}")
+        except KeyboardInterrupt:
+            stop(130, "Interrupted.")
+        except Exception as error:
+            # The runtime's error cannot be imported without torch, nor raised without it.
+            runtime = sys.modules.get("pinngen.runtime.problem")
+            if runtime and isinstance(error, runtime.UsageError):
+                stop(2, f"error: {error}")
+            raise
+
+
+def stop(status: int, message: str) -> NoReturn:
+    click.echo(message, err=True)
+    sys.exit(status)
+
+
+def with_flags(flags: Sequence[Flag]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name, kind, text in reversed(flags):
+            command = click.option(name, type=kind, is_flag=kind is bool, help=text)(command)
+        return command
+
+    return decorate
+
+
+def compile_with_doubts(spec: Path) -> "Compilation":
+    from pinngen.compiler import compile_spec
+
+    compilation = compile_spec(spec)
+    show_doubts(compilation)
+    return compilation
+
+
+def show_doubts(compilation: "Compilation") -> None:
+    for doubt in compilation.doubts:
+        click.echo(f"{doubt.place}: warning: {doubt.text}", err=True)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pinngen")
+def main() -> None:
+    """Compile differential equations into standalone, verified PyTorch solvers.
+
+    Start with `pinngen init heat`, then `pinngen solve heat.yaml`.
+
+    Exit status: 0 done, 1 a check failed, 2 bad input, 3 the verdict is `failed`.
+    """
+
+
+@main.command()
+@click.argument("specs", nargs=-1, required=True, type=FILE)
+@click.option("--out", type=FOLDER, default="generated", show_default=True, help="Where to build.")
+@click.option("--check", is_flag=True, help="Write nothing, and fail if a folder is stale.")
+@click.option("--force", is_flag=True, help="Replace files that were edited, or are not pinngen's.")
+def build(specs: tuple[Path, ...], out: Path, check: bool, force: bool) -> None:
+    """Write each spec's solver and its tests into OUT/<name>/."""
+    import shlex
+
+    from pinngen.building import make_targets, write_targets
+    from pinngen.compiler import compile_spec
+
+    compilations = [compile_spec(spec) for spec in dict.fromkeys(specs)]
+    targets = make_targets(compilations, out)
+    if not check:
+        write_targets(targets, force)
+    for compilation in compilations:  # only now, so that an error's place is the first one named
+        show_doubts(compilation)
+    if check and (stale := [f"{path} is stale" for target in targets for path in target.stale()]):
+        command = shlex.join(["pinngen", "build", *map(str, specs), "--out", str(out)])
+        stop(1, "\n".join([*stale, f"Refresh with: {command}"]))
+    for target in targets:
+        click.echo(f"{target.folder} is up to date" if check else f"Built {target.folder}")
+
+
+@main.command()
+@click.argument("spec", type=FILE)
+def check(spec: Path) -> None:
+    """Show the problem as understood, its scales, the plan and any doubts."""
+    from pinngen.codegen import link_solver
+    from pinngen.compiler import compile_spec
+    from pinngen.report.explain import explain
+
+    compilation = compile_spec(spec)
+
+    import torch  # after compiling, so that a faulty spec is reported at once
+
+    from pinngen.runtime.scales import derive_scales
+
+    problem = link_solver(compilation.problem, compilation.plan).define()
+    scales = derive_scales(problem, torch.Generator().manual_seed(0))
+    click.echo(explain(compilation, scales.offset.tolist(), scales.scale.tolist()))
+
+
+@main.command()
+@click.argument("spec", type=FILE)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of the random fields.")
+def verify(spec: Path, seed: int) -> None:
+    """Compare finite differences with autograd and the fast path."""
+    compilation = compile_with_doubts(spec)
+
+    from pinngen.verify import verify_problem
+
+    report = verify_problem(compilation.problem, compilation.plan, seed=seed)
+    click.echo("\n".join(report.lines()))
+    sys.exit(0 if report.passed else 1)
+
+
+@main.command()
+@click.argument("spec", type=FILE)
+@click.option("--out", type=FOLDER, help="The run's folder (default: a new one under runs/).")
+@with_flags(TRAIN_FLAGS)
+def solve(spec: Path, out: Path | None, **options: Any) -> None:
+    """Build, train, and draw the solution."""
+    compilation, text = compile_with_doubts(spec), spec.read_bytes()
+
+    from pinngen.cli.progress import progress_bar
+    from pinngen.runtime.commands import announce_verdict
+    from pinngen.solving import PICTURE_FILE, default_run_folder, solve_into
+
+    given = {name: value for name, value in options.items() if value is not None}
+    out = out or default_run_folder(compilation, given.get("overwrite", False))
+    with progress_bar() as listener:
+        result = solve_into(out, compilation, text, listener=listener, **given)
+    status = announce_verdict(result.summary, out)
+    click.echo(f"Picture: {out / PICTURE_FILE}")
+    sys.exit(status)
+
+
+@main.command()
+@click.argument("run", type=FOLDER)
+@click.argument("points", type=FILE)
+@click.option("--out", type=Path, required=True, metavar="FILE", help="A .csv, .tsv or .npz file.")
+@click.option("--spec", type=FILE, help="The run's spec, if a standalone solver trained it.")
+@with_flags(PREDICT_FLAGS)
+def predict(run: Path, points: Path, out: Path, spec: Path | None, extrapolate: bool) -> None:
+    """Evaluate a run at the points in a CSV, TSV, xlsx or npz table."""
+    from functools import partial
+
+    from pinngen.runtime.prediction import predict_file, result_names
+    from pinngen.solving import solver_of_run
+    from pinngen.tables import read_table
+
+    define = solver_of_run(run, spec).define
+    read = partial(read_table, reserved=result_names(define()))
+    predict_file(define, run, points, out, read, extrapolate)
+
+
+@main.command()
+@click.argument("example", required=False)
+@click.option("--out", type=Path, metavar="FILE", help="The new spec (default: EXAMPLE.yaml).")
+def init(example: str | None, out: Path | None) -> None:
+    """Start a spec from a bundled example, or list the examples."""
+    from pinngen.cli.examples import copy_example, list_examples
+
+    if example is None:
+        click.echo(list_examples())
+    else:
+        path = copy_example(example, out)
+        click.echo(f"Wrote {path}. Next: pinngen solve {path}")

@@ -1,0 +1,38 @@
+"""The example specs that come with pinngen."""
+
+import difflib
+from pathlib import Path
+
+import yaml
+
+from pinngen.errors import InputError
+
+
+def bundled_examples() -> dict[str, Path]:
+    """A wheel holds them inside the package, and a checkout beside it."""
+    package = Path(__file__).parents[1]
+    folder = package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def list_examples() -> str:
+    lines = [
+        f"  {name:14}{yaml.load(path.read_bytes(), yaml.BaseLoader).get('description', '')}"
+        for name, path in bundled_examples().items()
+    ]
+    return "\n".join(["Start from one of these with `pinngen init NAME`:", *lines])
+
+
+def copy_example(name: str, out: Path | None) -> Path:
+    examples = bundled_examples()
+    source = examples.get(name.removesuffix(".yaml"))
+    if source is None:
+        choices = difflib.get_close_matches(name, examples) or examples
+        raise InputError(None, f"there is no example {name!r}", f"try {', '.join(choices)}")
+    path = out or Path()
+    path = path / source.name if path.is_dir() else path
+    if path.exists():
+        raise InputError(None, f"{path} exists already", "choose another file with --out")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(source.read_bytes())
+    return path

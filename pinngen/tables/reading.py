@@ -1,0 +1,168 @@
+"""Finds the header in a file, and the wanted columns under it."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pinngen.errors import InputError, Place
+from pinngen.runtime.plain_tables import Table, TableError, read_arrays, table_of_arrays
+from pinngen.tables.headers import is_unit, match_headers, single_columns
+from pinngen.tables.numbers import MISSING, looks_numeric, parse_columns
+from pinngen.tables.sheets import Sheet, open_sheets
+
+MAX_BYTES = 2**30
+HEADER_ROWS = 200  # the header is among the first this many rows
+MAX_HEADER_CELL = 200
+TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.I)
+
+
+@dataclass(frozen=True)
+class Header:
+    sheet: Sheet
+    line: int
+    cells: list[str]
+    found: dict[str, list[int]]
+    above_numbers: bool
+
+    @property
+    def merit(self) -> tuple[int, bool, bool, int]:
+        """Spaces separate cells only where nothing else does."""
+        return len(self.found), self.above_numbers, self.sheet.separator != " ", len(self.cells)
+
+
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    headers: Mapping[str, str] | None = None,
+    reserved: Collection[str] = (),
+) -> Table:
+    """The `required` columns, then those of `optional` that the file has.
+
+    `headers` gives the header of a column that goes by another name. `reserved` lists the
+    problem's other names, so that a column `T` is not taken for a missing `t`. Missing cells are
+    NaN, blank rows are left out, and numbers are never converted between units.
+    """
+    labels = {name: (headers or {}).get(name, name) for name in (*required, *optional)}
+    needed = [labels[name] for name in required]
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise TableError(1, "the file is larger than 1 GiB", "split it into several")
+        read = read_npz if path.suffix.lower() == ".npz" else read_sheet
+        table = read(path, list(dict.fromkeys(labels.values())), needed, reserved)
+    except TableError as error:
+        line, *explanation = error.args
+        raise InputError(Place(str(path), line), *explanation) from None
+    except OSError as error:
+        raise InputError(None, f"cannot read {path}: {error.strerror}", "check the path") from None
+    names = tuple(name for name, label in labels.items() if label in table.names)
+    columns = [table.names.index(labels[name]) for name in names]
+    return replace(table, names=names, values=table.values[:, columns])
+
+
+def read_npz(path: Path, names: list[str], needed: list[str], reserved: Collection[str]) -> Table:
+    arrays = read_arrays(path)
+    keys = list(arrays)
+    columns = choose_columns(match_headers(keys, names, reserved), keys, 1, needed)
+    chosen = {name: arrays[keys[index]] for name, index in columns.items()}
+    return table_of_arrays(path, chosen, list(chosen))
+
+
+def read_sheet(path: Path, names: list[str], needed: list[str], reserved: Collection[str]) -> Table:
+    header = find_header(open_sheets(path), names, reserved)
+    columns = choose_columns(header.found, header.cells, header.line, needed)
+    lines: list[int] = []
+    cells: dict[str, list[str]] = {name: [] for name in columns}
+    appenders = [(cells[name].append, index) for name, index in columns.items()]
+    for line, row in data_rows(header, list(columns.values())):
+        lines.append(line)
+        for append, index in appenders:
+            append(row[index])
+    values = parse_columns(cells, lines, "," if header.sheet.separator == ";" else None)
+    return Table(str(path), tuple(columns), values, np.array(lines, dtype=np.int64))
+
+
+def choose_columns(
+    found: dict[str, list[int]], cells: Sequence[str], line: int, needed: Sequence[str]
+) -> dict[str, int]:
+    missing = [name for name in needed if name not in found]
+    if missing or not found:
+        seen = ", ".join(repr(cell.strip()) for cell in cells if cell.strip())[:200]
+        raise TableError(
+            line,
+            f"there is no column {' or '.join(missing) or 'to read'}; the headers here are {seen}",
+            f"put a row of headers above the numbers, with {', '.join(needed)} among them",
+        )
+    return single_columns(found, cells, line)
+
+
+def find_header(sheets: Sequence[Sheet], names: list[str], reserved: Collection[str]) -> Header:
+    """The row, on any sheet or with any separator, that names most of the columns."""
+    candidates = [header for sheet in sheets for header in possible_headers(sheet, names, reserved)]
+    if not candidates:
+        raise TableError(1, "the table is empty", "add a row of headers, and rows of numbers")
+    best = max(candidates, key=lambda header: header.merit)
+    for other in candidates:
+        rival = other.sheet.title != best.sheet.title and other.merit[:2] == best.merit[:2]
+        if rival and best.found:
+            raise TableError(
+                best.line,
+                f"the sheets {best.sheet.title!r} and {other.sheet.title!r} both hold the table",
+                "save the sheet that you mean as a file of its own",
+            )
+    return best
+
+
+def possible_headers(sheet: Sheet, names: list[str], reserved: Collection[str]) -> Iterator[Header]:
+    rows: list[tuple[int, list[str]]] = []
+    with suppress(TableError):  # quotes may only make sense with another separator
+        for row in islice(sheet.rows(), HEADER_ROWS):
+            rows.append(row)
+    rows = [(line, cells) for line, cells in rows if "".join(cells).strip()]
+    for position, (line, cells) in enumerate(rows):
+        cells = [cell[:MAX_HEADER_CELL] for cell in cells]
+        if position and all(map(looks_numeric, cells)):
+            continue
+        found = match_headers(cells, names, reserved)
+        columns = [indices[0] for indices in found.values()] or list(range(len(cells)))
+        below = [row for _, row in rows[position + 1 : position + 3] if not is_units(row, columns)]
+        first = [below[0][index] for index in columns if index < len(below[0])] if below else []
+        yield Header(sheet, line, cells, found, any(map(looks_numeric, first)))
+
+
+def is_units(row: Sequence[str], columns: Sequence[int]) -> bool:
+    cells = [row[index] for index in columns if index < len(row) and row[index].strip(" -")]
+    return bool(cells) and all(map(is_unit, cells))
+
+
+def data_rows(header: Header, columns: Sequence[int]) -> Iterator[tuple[int, list[str]]]:
+    """The rows of data under the header, each at least as wide as it."""
+    width, separator, started = len(header.cells), header.sheet.separator, False
+    for line, row in header.sheet.rows():
+        if line <= header.line:
+            continue
+        if not (row and row[0][-1:].isdigit() and row[0][0] != "#"):  # spares most rows the tests
+            content = "".join(row).strip()
+            comment = content[:1] == "#" and not MISSING.match(next(filter(str.strip, row)).strip())
+            if not content or comment or row == header.cells:
+                continue
+            if not started and (is_units(row, columns) or not content.strip("-=:")):
+                continue
+            if TOTAL.fullmatch(next(filter(str.strip, row))):
+                raise TableError(line, "this row is a summary, not data", "remove it")
+        if len(row) != width:
+            if "".join(row[width:]).strip() or (separator == " " and len(row) < width):
+                raise TableError(
+                    line,
+                    f"this row has {len(row)} cells, but the header has {width}",
+                    "give every column a header; with decimal commas, separate cells by semicolons",
+                )
+            row += [""] * (width - len(row))
+        started = True
+        yield line, row
