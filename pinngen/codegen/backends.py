@@ -1,4 +1,4 @@
-"""How each back end spells functions and logic. The printer is the same for all."""
+"""How each back end spells functions. The printer is the same for all."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ SAME_EVERYWHERE = (
 @dataclass(frozen=True)
 class Backend:
     functions: Mapping[str, str]  # by SymPy's name; `{}` stands for each argument in turn
-    logic: Mapping[str, str]
     on_tensors: bool  # if so, functions refuse plain numbers, and both sides of a choice are run
 
 
@@ -30,7 +29,6 @@ TORCH = Backend(
         "Min": "torch.minimum({}, {})",
         "Max": "torch.maximum({}, {})",
     },
-    logic={"And": " & ", "Or": " | ", "Not": "~"},
     on_tensors=True,
 )
 
@@ -49,6 +47,5 @@ SCALAR = Backend(
         "Min": "min({}, {})",
         "Max": "max({}, {})",
     },
-    logic={"And": " and ", "Or": " or ", "Not": "not "},
     on_tensors=False,
 )

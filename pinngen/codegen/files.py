@@ -2,15 +2,22 @@
 
 import hashlib
 import linecache
+import sys
 from types import ModuleType
 
 from pinngen.analysis.records import Plan, Problem
+from pinngen.codegen.kernels import render_kernels
+from pinngen.codegen.rendering import render_template
 from pinngen.codegen.solver import render_solver
 
 
 def render(problem: Problem, plan: Plan) -> dict[str, str]:
     """Each file's name and text. The same problem and plan always give the same bytes."""
-    return {"solver.py": render_solver(problem, plan)}
+    return {
+        "solver.py": render_solver(problem, plan),
+        "fd_kernels.py": render_kernels(problem),
+        "test_residuals.py": render_template("test_residuals.py", problem=problem),
+    }
 
 
 def link_solver(problem: Problem, plan: Plan) -> ModuleType:
@@ -21,6 +28,10 @@ def link_solver(problem: Problem, plan: Plan) -> ModuleType:
 def load_source(name: str, source: str) -> ModuleType:
     label = f"<{name} {hashlib.sha256(source.encode()).hexdigest()[:8]}>"
     linecache.cache[label] = len(source), None, source.splitlines(keepends=True), label
-    module = ModuleType(name)
-    exec(compile(source, label, "exec"), module.__dict__)
+    module = ModuleType(label)
+    sys.modules[label] = module  # dataclasses look their module up while they are being defined
+    try:
+        exec(compile(source, label, "exec"), module.__dict__)
+    finally:
+        del sys.modules[label]
     return module

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sympy
 
-from pinngen.analysis.records import Pins, Problem, Trial
+from pinngen.analysis.records import Jet, Pins, Problem, Trial
 from pinngen.codegen.backends import Backend
 from pinngen.codegen.names import Namespace, name_symbols
 from pinngen.codegen.printer import print_body, print_constant
@@ -44,6 +44,12 @@ class Functions:
                 tuple(print_body(expression, self.names, self.backend, place)),
             )
         return self.defined[wish, expression]
+
+    def jets(self) -> dict[str, Jet]:
+        """Those that some function takes, by identifier."""
+        used = {symbol for function in self.defined.values() for symbol in function.symbols}
+        jets = self.problem.jets
+        return {name: jets[s] for s, name in self.names.items() if s in used and s in jets}
 
     def constant(self, value: sympy.Expr, place: Place | None = None) -> str:
         return print_constant(value, self.names, place or self.problem.place)

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from pinngen.codegen.text import WIDTH, columns
 
 INDENT = "    "
-TOKEN = re.compile(
-    r'"(?:[^"\\]|\\.)*"|[(\[{]|[)\]}]|,(?: |$)| (?:if|else|or|and|[<>=!]=|[-+*/%<>&|]) '
-)
+TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[(\[{]|[)\]}]|,(?: |$)| (?:if|else|[<>=!]=|[-+*/%<>&|]) ')
 STATEMENT = re.compile(r"return |[\w\[\], ]+ = ")
 # From the loosest to the tightest.
-SEPARATORS = ("if else", "or", "and", "< > <= >= == !=", "|", "&", "+ -", "* / %")
+SEPARATORS = ("if else", "< > <= >= == !=", "|", "&", "+ -", "* / %")
 
 
 def wrap_source(source: str) -> str:

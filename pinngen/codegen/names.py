@@ -14,6 +14,7 @@ LONGEST_IDENTIFIER = 40
 RESERVED = frozenset(
     {"Axis", "Formula", "Jet", "Problem", "Tensor", "Term", "Trial", "Unknown", "UsageError"}
     | {"abs", "dict", "float", "given", "max", "min", "overrides", "math", "np", "torch"}
+    | {"Derivative", "Kernel", "UNKNOWN_AXES", "ValueError", "compiled", "len", "range"}
     | {"I", "O", "l", *keyword.kwlist}
 )
 

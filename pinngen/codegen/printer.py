@@ -1,5 +1,6 @@
 """Prints SymPy expressions as Python, for any back end."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from fractions import Fraction
 from functools import reduce
 
 import sympy
-from sympy.logic.boolalg import BooleanAtom
+from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
 from pinngen.codegen.backends import SCALAR, Backend
 from pinngen.codegen.names import Namespace
@@ -148,11 +149,9 @@ class Printer:
         if expression.is_Pow:
             return self.power(*expression.args)
         if expression.is_Relational:
-            sides = [self.print(side) for side in expression.args]
-            text = f" {expression.rel_op} ".join(side.within(Binding.SUM) for side in sides)
-            return combine(text, Binding.COMPARISON, sides)
-        if kind in self.backend.logic:
-            return self.logic(kind, list(sympy.ordered(expression.args)))
+            return self.comparison(expression)
+        if isinstance(expression, BooleanFunction):
+            return self.logic(expression)
         if kind == "Piecewise":
             return self.choice([tuple(pair) for pair in expression.args], expression)
         return self.function(expression)
@@ -242,16 +241,27 @@ class Printer:
         neighbour = min(self.names[symbol] for symbol in whole.free_symbols)
         return combine(f"{neighbour}.new_tensor({code.text})", Binding.ATOM, [code])
 
-    def logic(self, kind: str, arguments: list[sympy.Basic]) -> Code:
-        parts = [self.print(argument) for argument in arguments]
-        binding = Binding.ATOM if self.backend.on_tensors else Binding.COMPARISON
-        word, texts = self.backend.logic[kind], [part.within(binding) for part in parts]
-        return combine(word + texts[0] if kind == "Not" else word.join(texts), Binding.LOGIC, parts)
+    def comparison(self, relation: sympy.core.relational.Relational) -> Code:
+        def constancy(side: sympy.Expr) -> tuple[bool, bool]:
+            return side.is_number, re.sub(r"\de", "", self.print(side).text).isupper()
+
+        # Linters want what looks like a constant on the right.
+        if constancy(relation.lhs) > constancy(relation.rhs):
+            relation = relation.reversed
+        sides = [self.print(side) for side in relation.args]
+        text = f" {relation.rel_op} ".join(side.within(Binding.SUM) for side in sides)
+        return combine(text, Binding.COMPARISON, sides)
+
+    def logic(self, test: BooleanFunction) -> Code:
+        if not isinstance(test, sympy.And | sympy.Or):
+            return self.print(test.to_nnf())
+        parts = [self.print(argument) for argument in sympy.ordered(test.args)]
+        word = " & " if isinstance(test, sympy.And) else " | "
+        return combine(word.join(part.within(Binding.ATOM) for part in parts), Binding.LOGIC, parts)
 
     def choice(self, pieces: list[tuple[sympy.Expr, sympy.Basic]], whole: sympy.Basic) -> Code:
         if pieces[-1][1] is not sympy.true:
             pieces = [*pieces, (sympy.nan, sympy.true)]
-        pieces = [(value, test.to_nnf() if test.has(sympy.ITE) else test) for value, test in pieces]
         result = self.branch(pieces, len(pieces) - 1, whole)
         for index in reversed(range(len(pieces) - 1)):
             value, test = self.branch(pieces, index, whole), self.print(pieces[index][1])
@@ -262,6 +272,7 @@ class Printer:
                     Binding.ATOM,
                 )
             else:
+                test = self.assign("taken", test)
                 text = f"{value.within(Binding.LOGIC)} if {test.text} else {result.text}"
                 binding = Binding.CHOICE
             result = combine(text, binding, [value, test, result])

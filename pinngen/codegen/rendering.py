@@ -16,7 +16,7 @@ TEMPLATE_FOLDERS = [parent / "templates" for parent in Path(__file__).parents[1:
 RUNTIME_MARK = "# <runtime>\n"
 KEPT_AS_WRITTEN = (
     "# The spec's letters and signs are kept as they were written.\n"
-    "# ruff: noqa: PLC2401, RUF001, RUF002, RUF003, RUF100\n"
+    "# ruff: noqa: RUF001, RUF002, RUF003, RUF100\n"
 )
 
 

@@ -47,14 +47,12 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         lift = formula(f"lift_{unknown.name}", trial.lift, unknown.place, summary)
         mask = formula(f"mask_{unknown.name}", trial.mask, unknown.place)
         trials.append([str(trial.unknown), lift, mask, f"terms={literal(tuple(trial.terms))}"])
-    used = {symbol for function in functions.defined.values() for symbol in function.symbols}
     return render_template(
         "solver.py",
         standalone=standalone,
         problem=problem,
         functions=functions,
         fingerprint=fingerprint(problem, plan.trials),
-        jets={names[s]: problem.jets[s] for s in names if s in used and s in problem.jets},
         breaks=plan.breaks or [()] * len(problem.coordinates),
         terms=terms,
         outputs=outputs,
