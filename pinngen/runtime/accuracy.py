@@ -12,6 +12,8 @@ Verdict = Literal["converged", "approximate", "failed"]
 WORST_USABLE_ERROR = 5e-2
 # A field this far below its natural scale is zero, and one that varies this little is constant.
 NEGLIGIBLE = 1e-9
+# A field that varies less than this against its natural scale is sized by that scale.
+FLAT = 1e-6
 ROUNDING = 50 * torch.finfo(torch.float64).eps
 
 
@@ -57,3 +59,19 @@ class Accuracy:
         if max(self.estimate, float(self.of_spread.max())) > WORST_USABLE_ERROR:
             return "failed"
         return "converged" if self.estimate <= tolerance else "approximate"
+
+
+def yardsticks(mean: Tensor, spread: Tensor, natural: Tensor, target: float) -> Tensor:
+    """What each unknown's error is held against: its variation, as far as float64 shows it."""
+    variation = spread.where(spread > FLAT * natural, natural)
+    return variation.maximum(ROUNDING / target * mean.abs()).nan_to_num(1.0, 1.0)
+
+
+def claimed_share(difference: Accuracy, residual_ratio: float) -> float:
+    """How much of the distance to a coarser solve to count as the finer one's own error.
+
+    The errors are about as the residuals are, but only a part of that gain is claimed, and none
+    once the two have drifted far apart.
+    """
+    apart = difference.verdict(1.0) == "failed"
+    return 1.0 if apart else min(1.0, max(0.1, 3 * residual_ratio))

@@ -79,6 +79,12 @@ class Session:
         if self.best is None or rank(candidate) <= rank(self.best):
             self.best = candidate
 
+    def offer_untested(self, model: Model) -> None:
+        """Keep a model of unknown error only if there is no other."""
+        scale = self.scales.scale
+        unknown = Accuracy(scale * math.inf, scale, scale, scale)
+        self.best = self.best or Candidate(model, unknown, "the first guess")
+
 
 class Rung(Protocol):
     def climb(self, session: Session) -> str:

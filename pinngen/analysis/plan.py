@@ -1,0 +1,112 @@
+"""Chooses the ladder of methods from the shape of a problem."""
+
+import sympy
+
+from pinngen.analysis.records import Plan, Problem, Rung
+from pinngen.analysis.trial import trial_functions
+
+# A cell's features multiply with each coordinate; past this many, only a selection is affordable.
+MOST_MESHED_AXES = 3
+
+
+def make_plan(problem: Problem) -> Plan:
+    deep = Rung(
+        "network_rung",
+        "DeepNetwork",
+        {},
+        "If that falls short: a deep network, all weights trained by Levenberg-Marquardt, "
+        "which can bend to fronts in any direction.",
+    )
+    return Plan((first_rung(problem), deep), find_breaks(problem), trial_functions(problem))
+
+
+def first_rung(problem: Problem) -> Rung:
+    if len(problem.coordinates) > MOST_MESHED_AXES:
+        return Rung(
+            "sparse",
+            "SparseFeatures",
+            {},
+            f"Frozen polynomial features, added where they matter: {len(problem.coordinates)} "
+            "coordinates are too many for a mesh.",
+        )
+    axis = marching_axis(problem)
+    if axis is not None:
+        name = problem.coordinates[axis].symbol
+        return Rung(
+            "windows",
+            "WindowedFeatures",
+            {"axis": axis},
+            f"Frozen polynomial features in adaptive windows of {name}, because the conditions "
+            f"give the whole state at one value of {name}.",
+        )
+    return Rung(
+        "steady",
+        "AdaptiveFeatures",
+        {},
+        "Frozen polynomial features on cells refined over the whole domain at once, because the "
+        "conditions surround it.",
+    )
+
+
+def marching_axis(problem: Problem) -> int | None:
+    """An axis along which every term either holds throughout or at one common value."""
+    axes = sorted(range(len(problem.coordinates)), key=lambda axis: axis != problem.time)
+    for axis in axes:
+        origins = {dict(term.fixed).get(axis) for term in problem.terms if axis not in term.free}
+        jets = [
+            problem.jets[symbol]
+            for term in problem.terms
+            for symbol in term.residual.free_symbols & problem.jets.keys()
+        ]
+        starts = [term for term in problem.terms if axis not in term.free]
+        if (
+            len(origins) == 1
+            and None not in origins
+            and not problem.coordinates[axis].periodic
+            and all(axis in unknown.axes for unknown in problem.unknowns)
+            and not any(axis in dict(jet.pins) for jet in jets)
+            and all(term.kind == "condition" for term in starts)
+            and gives_whole_state(problem, axis)
+        ):
+            return axis
+    return None
+
+
+def gives_whole_state(problem: Problem, axis: int) -> bool:
+    """False where a singular end or a single pinned point stands in for missing conditions."""
+    orders = [0] * len(problem.unknowns)
+    for term in problem.terms:
+        for symbol in term.residual.free_symbols & problem.jets.keys():
+            jet = problem.jets[symbol]
+            if term.kind == "equation":
+                orders[jet.unknown] = max(orders[jet.unknown], jet.orders[axis])
+    starts = [term for term in problem.terms if axis not in term.free]
+    if axis == problem.time and len(problem.coordinates) > 1:
+        return any(term.free for term in starts)
+    return len(starts) >= sum(orders) and all(len(term.fixed) == 1 for term in starts)
+
+
+def find_breaks(problem: Problem) -> tuple[tuple[sympy.Expr, ...], ...]:
+    """Where a test, `abs`, `min` or the like switches at a fixed value of one coordinate."""
+    switches: set[sympy.Expr] = set()
+    for term in problem.terms:
+        for part in (term.residual, term.where):
+            switches |= {
+                test.lhs - test.rhs for test in part.atoms(sympy.core.relational.Relational)
+            }
+            switches |= {
+                call.args[0] for call in part.atoms(sympy.Abs, sympy.sign, sympy.Heaviside)
+            }
+            for call in part.atoms(sympy.Min, sympy.Max):
+                switches |= {a - b for a in call.args for b in call.args if a != b}
+    constants = {parameter.symbol for parameter in problem.parameters}
+    breaks = []
+    for coordinate in problem.coordinates:
+        symbol, found = coordinate.symbol, set()
+        for switch in switches:
+            if switch.free_symbols - constants == {symbol}:
+                slope = switch.diff(symbol)
+                if symbol not in slope.free_symbols and slope != 0:
+                    found.add(-switch.subs(symbol, 0) / slope)
+        breaks.append(tuple(sorted(found, key=sympy.default_sort_key)))
+    return tuple(breaks)

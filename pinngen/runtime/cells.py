@@ -1,0 +1,240 @@
+"""Lays a problem out on a mesh: numbers the features and places the collocation points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pinngen.runtime.basis import (
+    Indices,
+    Reals,
+    feature_table,
+    gauss_rule,
+    joining_inverse,
+    joining_modes,
+    mean_squares,
+)
+from pinngen.runtime.collocation import Block, Site, System
+from pinngen.runtime.features import Patch, own_mesh
+from pinngen.runtime.formulas import apply_formula
+from pinngen.runtime.frontal import Tree
+from pinngen.runtime.mesh import Line, Mesh, Piecewise, along_axes
+from pinngen.runtime.problem import Jet, Problem, Term
+
+
+def equation_orders(problem: Problem) -> list[tuple[int, ...]]:
+    """The highest derivative of each unknown along each axis in the equations."""
+    orders = [(0,) * len(problem.axes) for _ in problem.unknowns]
+    for term in problem.terms:
+        for jet in term.residual.jets if term.kind == "equation" else ():
+            orders[jet.unknown] = tuple(map(max, orders[jet.unknown], jet.orders))
+    return orders
+
+
+def combine_axes(parts: Sequence[NDArray[Any]], operation: np.ufunc) -> NDArray[Any]:
+    """From `(groups, items)` arrays, one per axis, the same for their tensor product."""
+
+    def pair(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+        both = operation(first[:, None, :, None], second[None, :, None, :])
+        return np.reshape(both, (len(first) * len(second), -1))
+
+    return reduce(pair, parts)
+
+
+@dataclass(frozen=True)
+class JoinedLine:
+    """A line's features, shared between segments so that `joints` derivatives are continuous."""
+
+    line: Line
+    joints: int
+
+    @property
+    def count(self) -> int:
+        inner = self.line.segments * (self.line.degree + 1 - self.joints)
+        return inner + (0 if self.line.periodic else self.joints)
+
+    @cached_property
+    def numbers(self) -> Indices:
+        first = np.arange(self.line.segments)[:, None] * (self.line.degree + 1 - self.joints)
+        return (first + np.arange(self.line.degree + 1)) % self.count
+
+    @cached_property
+    def factors(self) -> Reals:
+        """A shared weight is a derivative along the line, which each segment sees stretched."""
+        ends = list(range(self.joints))
+        powers = ends + [0] * (self.line.degree + 1 - 2 * self.joints) + ends
+        return (self.line.widths[:, None] / self.line.length) ** np.array(powers)
+
+    @cached_property
+    def norms(self) -> Reals:
+        modes = mean_squares(self.line.degree) @ joining_modes(self.line.degree, self.joints) ** 2
+        local = self.line.widths[:, None] / self.line.length * modes * self.factors**2
+        return np.sqrt(np.bincount(self.numbers.ravel(), local.ravel()))
+
+    def to_legendre(self, weights: Tensor) -> Tensor:
+        modes = joining_modes(self.line.degree, self.joints) * self.factors[:, None]
+        return (weights.new_tensor(modes) @ weights[self.numbers]).flatten(0, 1)
+
+    def from_legendre(self, weights: Tensor) -> Tensor:
+        """Where segments disagree at a joint, the longer one counts for more."""
+        totals = np.bincount(self.numbers.ravel(), self.factors.ravel() ** 2)[self.numbers]
+        inverse = joining_inverse(self.line.degree, self.joints)
+        local = weights.new_tensor((self.factors / totals)[..., None] * inverse) @ weights.reshape(
+            *self.numbers.shape, -1
+        )
+        numbers = torch.as_tensor(self.numbers.ravel(), device=weights.device)
+        joined = weights.new_zeros(self.count, weights.shape[1])
+        return joined.index_add_(0, numbers, local.flatten(0, 1))
+
+
+@dataclass(frozen=True)
+class Stations:
+    """Where a term is sampled along one axis: the same nodes in each of some segments."""
+
+    segments: Indices
+    nodes: tuple[float, ...]
+    values: Reals  # (segments, nodes)
+    shares: Reals  # (segments, nodes)
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A term, and for its extra inputs the functions and derivatives that supply them."""
+
+    term: Term
+    supplied: Mapping[str, tuple[Piecewise, tuple[int, ...]]] = field(default_factory=dict)
+
+
+class Layout:
+    """The features of every unknown on one mesh."""
+
+    def __init__(
+        self, problem: Problem, mesh: Mesh, joints: Sequence[tuple[int, ...]], like: Tensor
+    ) -> None:
+        self.problem, self.mesh, self.like = problem, mesh, like
+        shared: dict[JoinedLine, JoinedLine] = {}
+        self.spaces = [
+            tuple(
+                shared.setdefault(joined, joined)
+                for joined in map(JoinedLine, own_mesh(mesh, unknown.axes), orders)
+            )
+            for unknown, orders in zip(problem.unknowns, joints, strict=True)
+        ]
+        self.counts = [math.prod(joined.count for joined in space) for space in self.spaces]
+        self.shape = tuple(line.segments for line in mesh)
+
+    def weights_of(self, patch: Patch, offsets: Tensor) -> Tensor:
+        parts = []
+        for function, space, offset in zip(patch, self.spaces, offsets, strict=True):
+            local = function.shifted(-offset).refitted(tuple(joined.line for joined in space))
+            steps = ((joined.line.size, joined.from_legendre) for joined in space)
+            parts.append(along_axes(local.weights, steps))
+        return torch.cat(parts)
+
+    def patch_of(self, weights: Tensor, offsets: Tensor) -> Patch:
+        return tuple(
+            Piecewise(
+                tuple(joined.line for joined in space),
+                along_axes(own, ((joined.count, joined.to_legendre) for joined in space)),
+            ).shifted(offset)
+            for own, space, offset in zip(
+                weights.split(self.counts), self.spaces, offsets, strict=True
+            )
+        )
+
+    def system(self, terms: Sequence[Placed], offsets: Tensor, scales: Tensor) -> System:
+        norms = [
+            combine_axes([joined.norms[None] for joined in space], np.multiply)[0] / scale
+            for space, scale in zip(self.spaces, scales.tolist(), strict=True)
+        ]
+        blocks = [self.block(placed) for placed in terms]
+        tree = self.dissect(np.arange(math.prod(self.shape)).reshape(self.shape))
+        all_norms = self.like.new_tensor(np.concatenate(norms))
+        return System(self.problem, blocks, tree, math.prod(self.shape), all_norms, offsets, scales)
+
+    def dissect(self, cells: Indices) -> Tree:
+        """Halve the box across its longest side, where the fewest features are shared."""
+        if cells.size == 1:
+            return int(cells.item())
+        sides = [
+            count * line.degree if count > 1 else 0
+            for count, line in zip(cells.shape, self.mesh, strict=True)
+        ]
+        return tuple(map(self.dissect, np.array_split(cells, 2, axis=sides.index(max(sides)))))
+
+    def stations(self, term: Term, axis: int, even_count: int) -> Stations:
+        line = self.mesh[axis]
+        if axis in term.free:
+            nodes, weights = gauss_rule(line.degree + 1)
+            if even_count:
+                nodes = tuple(((2 * np.arange(even_count) + 1) / even_count - 1).tolist())
+                weights = np.full(even_count, 1 / even_count)
+            shares = np.outer(line.widths / line.length, weights)
+            return Stations(np.arange(line.segments), nodes, line.spread_out(nodes), shares)
+        value = np.array([dict(term.fixed).get(axis, line.edges[0])])
+        segment, node = line.locate(value)
+        share = line.widths[segment] / line.length if axis in dict(term.fixed) else np.ones(1)
+        return Stations(segment, (float(node[0]),), value[None], share[None])
+
+    def block(self, placed: Placed, even_counts: Sequence[int] = ()) -> Block:
+        """The term at each cell's Gauss points, or else at so many evenly spaced ones."""
+        term, tensor = placed.term, self.like.new_tensor
+        counts = even_counts or [0] * len(self.mesh)
+        grid = [self.stations(term, axis, count) for axis, count in enumerate(counts)]
+        zeros = [np.zeros_like(stations.values) for stations in grid]
+        coordinates = [
+            combine_axes([*zeros[:axis], stations.values, *zeros[axis + 1 :]], np.add)
+            for axis, stations in enumerate(grid)
+        ]
+        points = tensor(np.stack(coordinates, axis=-1))
+        shares = tensor(np.sqrt(combine_axes([stations.shares for stations in grid], np.multiply)))
+        if term.where:
+            shares = shares * apply_formula(self.problem, term.where, points, {})
+        cells = np.ravel_multi_index(np.ix_(*(s.segments for s in grid)), self.shape).ravel()
+        places: dict[object, list[Jet]] = {}
+        for jet in term.residual.jets:
+            places.setdefault((jet.unknown, jet.pins), []).append(jet)
+        sites = tuple(self.site(tuple(jets), grid) for jets in places.values())
+        given: dict[Jet | str, Tensor] = {}
+        rank = 2 * len(grid)
+        for name, (function, orders) in placed.supplied.items():
+            values = function.on_grid([stations.values.ravel() for stations in grid], orders)
+            values = values.reshape([size for stations in grid for size in stations.values.shape])
+            given[name] = values.permute(*range(0, rank, 2), *range(1, rank, 2)).reshape_as(shares)
+        return Block(term, points, shares, cells, sites, given)
+
+    def site(self, jets: tuple[Jet, ...], grid: Sequence[Stations]) -> Site:
+        unknown, pins = jets[0].unknown, dict(jets[0].pins)
+        space, tensor = self.spaces[unknown], self.like.new_tensor
+        orders = np.array([jet.orders for jet in jets])
+        axes, numbers, factors, gains = [], [], [], []
+        for axis, (joined, stations) in enumerate(zip(space, grid, strict=True)):
+            line, segments, nodes = joined.line, stations.segments, stations.nodes
+            if axis in pins or not line.degree:
+                segment, node = line.locate(np.array([pins.get(axis, 0.0)]))
+                segments, nodes = segment.repeat(len(segments)), (float(node[0]),) * len(nodes)
+            axes.append((nodes, line.degree, joined.joints))
+            stride = math.prod(later.count for later in space[axis + 1 :])
+            numbers.append(joined.numbers[segments] * stride)
+            factors.append(joined.factors[segments])
+            gains.append((2 / line.widths[segments, None]) ** orders[:, axis])
+        gain = reduce(lambda a, b: (a[:, None] * b).reshape(-1, len(jets)), gains)
+        power = partial(np.power, np.array([[max(j.line.degree, 1) / 2 for j in space]]))
+        wiggle = power(orders).prod(axis=1)
+        smooth = (np.array([1 / joined.line.length for joined in space]) ** orders).prod(axis=1)
+        return Site(
+            jets,
+            feature_table(tuple(axes), tuple(jet.orders for jet in jets), self.like.device),
+            tensor(gain),
+            combine_axes(numbers, np.add) + sum(self.counts[:unknown]),
+            tensor(combine_axes(factors, np.multiply)),
+            tensor(gain * wiggle),
+            tensor(smooth * wiggle * 2.0 ** orders.sum(axis=1)),
+            tensor(smooth),
+        )

@@ -1,0 +1,167 @@
+"""Residuals at collocation points as one weighted least-squares system in the output weights."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.runtime.basis import Indices
+from pinngen.runtime.formulas import apply_formula, linearise
+from pinngen.runtime.frontal import Elimination, Factors, Strip, Tree
+from pinngen.runtime.problem import Jet, Problem, Term
+
+# Conditions outweigh equations enough to hold as if they were built in.
+CONDITION_WEIGHT = 300.0
+TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Site:
+    """How a block's jets of one unknown, at one place, follow from the weights."""
+
+    jets: tuple[Jet, ...]
+    table: Tensor  # (jets, features, points)
+    gains: Tensor  # (groups, jets): from the reference cell to the user's units
+    columns: Indices  # (groups, features)
+    factors: Tensor  # (groups, features)
+    fine_reach: Tensor  # (groups, jets): the jet of a unit wiggle as short as the cell resolves
+    coarse_reach: Tensor  # (jets,): the same if the box were one cell
+    smooth_reach: Tensor  # (jets,): the jet of a unit change across the box
+
+
+@dataclass(frozen=True)
+class Block:
+    """A term at groups of points. Each group lies in one cell."""
+
+    term: Term
+    points: Tensor  # (groups, points, coordinates)
+    shares: Tensor  # (groups, points): roots of quadrature weights; zero where it does not hold
+    cells: Indices  # (groups,)
+    sites: tuple[Site, ...]
+    given: Mapping[Jet | str, Tensor] = field(default_factory=dict)
+
+    def inputs(self, weights: Tensor, offsets: Tensor) -> dict[Jet | str, Tensor]:
+        known = dict(self.given)
+        for site in self.sites:
+            values = (weights[site.columns] * site.factors) @ site.table * site.gains.T[..., None]
+            for jet, value in zip(site.jets, values, strict=True):
+                known[jet] = value if any(jet.orders) else value + offsets[jet.unknown]
+        return known
+
+    def masked(self, values: Tensor) -> Tensor:
+        return values.where(self.shares > 0, 0.0) if self.term.where else values
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    residuals: list[Tensor]  # per block, as are the rest
+    slopes: list[list[Tensor]]  # per site, (groups, jets, points)
+    row_weights: list[Tensor]
+    fine: list[Tensor]  # (groups, 1): the residual that a cell-sized error of unit scale leaves
+    smooth: list[Tensor]  # the same for a box-sized error
+
+    def weighted(self, residuals: Sequence[Tensor]) -> Tensor:
+        pairs = zip(residuals, self.row_weights, strict=True)
+        return torch.cat([(residual * weight).flatten() for residual, weight in pairs])
+
+
+class System:
+    def __init__(
+        self,
+        problem: Problem,
+        blocks: Sequence[Block],
+        tree: Tree,
+        cells: int,
+        norms: Tensor,
+        offsets: Tensor,
+        scales: Tensor,
+    ) -> None:
+        """`norms` is each feature's root mean square, against its unknown's scale."""
+        self.problem, self.blocks, self.cells = problem, blocks, cells
+        self.norms, self.offsets, self.scales = norms, offsets, scales.tolist()
+        strips: list[Strip] = []
+        leaves: list[list[int]] = [[] for _ in range(cells)]
+        self.owners: list[tuple[int, int]] = []
+        row = 0
+        for index, block in enumerate(blocks):
+            columns = np.concatenate([site.columns for site in block.sites], axis=1)
+            count = block.points.shape[1]
+            for group, cell in enumerate(block.cells.tolist()):
+                leaves[cell].append(len(strips))
+                strips.append(Strip(row, count, columns[group]))
+                self.owners.append((index, group))
+                row += count
+        self.order = Elimination(strips, leaves, tree, len(norms), norms.device)
+
+    def residual(self, block: Block, weights: Tensor) -> Tensor:
+        known = block.inputs(weights, self.offsets)
+        return block.masked(apply_formula(self.problem, block.term.residual, block.points, known))
+
+    def residuals(self, weights: Tensor) -> list[Tensor]:
+        return [self.residual(block, weights) for block in self.blocks]
+
+    def linearise(self, weights: Tensor) -> Linearisation:
+        """Rows are scaled to the energy norm: by the geometric mean of the cell's and the box's
+        sensitivity. Units then cancel, and small cells are neither ignored nor dominant."""
+        state = Linearisation([], [], [], [], [])
+        emphasis = weights.new_ones(self.cells)
+        for block in self.blocks:
+            known = block.inputs(weights, self.offsets)
+            residual, by_jet = linearise(self.problem, block.term.residual, block.points, known)
+            residual = block.masked(residual)
+            slopes = [torch.stack([by_jet[jet] for jet in site.jets], 1) for site in block.sites]
+            sizes = torch.cat(
+                [
+                    slope.abs().mean(dim=2) * self.scales[site.jets[0].unknown]
+                    for site, slope in zip(block.sites, slopes, strict=True)
+                ],
+                dim=1,
+            )
+            # A term with no slope at all must still count as unmet.
+            floor = 1e-9 * residual.abs().amax(dim=1) + TINY
+            fine = (sizes * torch.cat([s.fine_reach for s in block.sites], 1)).sum(dim=1) + floor
+            smooth = sizes @ torch.cat([site.smooth_reach for site in block.sites]) + floor
+            if block.term.kind == "equation" and self.cells > 1:
+                coarse = sizes @ torch.cat([site.coarse_reach for site in block.sites]) + floor
+                emphasis[block.cells] = emphasis[block.cells].maximum((fine / coarse).sqrt())
+            state.residuals.append(residual)
+            state.slopes.append(slopes)
+            state.fine.append(fine[:, None].where(fine[:, None] > 2 * TINY, torch.inf))
+            state.smooth.append(smooth[:, None])
+        for block, fine in zip(self.blocks, state.fine, strict=True):
+            boost = CONDITION_WEIGHT if block.term.kind == "condition" else 1.0
+            state.row_weights.append(block.shares * (boost * emphasis[block.cells, None] / fine))
+        return state
+
+    def factorise(
+        self, state: Linearisation, damping: float, check_clock: Callable[[], None]
+    ) -> Factors:
+        scaled = [
+            [
+                slope * site.gains[..., None] * row_weights[:, None]
+                for site, slope in zip(block.sites, slopes, strict=True)
+            ]
+            for block, slopes, row_weights in zip(
+                self.blocks, state.slopes, state.row_weights, strict=True
+            )
+        ]
+
+        def transposed_strip(strip: int) -> Tensor:
+            index, group = self.owners[strip]
+            parts = []
+            for site, slopes in zip(self.blocks[index].sites, scaled[index], strict=True):
+                part = site.table[0] * slopes[group, 0]
+                for jet in range(1, len(site.jets)):
+                    part.addcmul_(site.table[jet], slopes[group, jet])
+                parts.append(part.mul_(site.factors[group, :, None]))
+            return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+        return Factors(self.order, transposed_strip, damping * self.norms, check_clock)
+
+    def misfit(self, residuals: Sequence[Tensor], sensitivities: Sequence[Tensor]) -> float:
+        """The residuals as a relative error in the unknowns."""
+        triples = zip(self.blocks, residuals, sensitivities, strict=True)
+        rows = [(block.shares * residual / size).flatten() for block, residual, size in triples]
+        return float(torch.cat(rows).norm().nan_to_num(torch.inf, torch.inf))

@@ -1,0 +1,85 @@
+"""Damped Gauss-Newton on the output weights. A linear problem takes one factorisation."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from pinngen.runtime.collocation import Linearisation, System
+from pinngen.runtime.session import Session
+
+# Only enough to keep features that no row sees at rest.
+LEAST_DAMPING = 1e-14
+# Factors are reused while each step is at most this share of the one before.
+REUSE_RATE = 0.25
+NOISE_STEP = 1e-9
+# Two cores' rough pace. Budgets count this nominal time, so that runs repeat exactly.
+OPERATIONS_PER_SECOND = 4e10
+SECONDS_PER_PIECE = 1e-4
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: Tensor
+    state: Linearisation  # where the last factorisation was made
+    residuals: list[Tensor]
+    leftover: float  # the relative size of the step still to go
+    work: float  # nominal seconds
+
+
+def gauss_newton(
+    system: System, weights: Tensor, precision: float, attempts: int, session: Session
+) -> Fit:
+    """Iterate until a step is below `precision`, with at most `attempts` factorisations."""
+
+    def length(step: Tensor) -> float:
+        return float((step * system.norms).norm().nan_to_num(math.inf, math.inf))
+
+    order = system.order
+    sweep = SECONDS_PER_PIECE * (len(order.fronts) + 2 * len(system.blocks))
+    damping, work, leftover = LEAST_DAMPING, 0.0, math.inf
+    for _ in range(attempts):
+        state = system.linearise(weights)
+        residuals = state.residuals
+        rows = state.weighted(residuals)
+        if not rows.isfinite().all():
+            break
+        factors = None  # frees the old ones first
+        factors = system.factorise(state, damping, session.check_clock)
+        work += 4 * sweep + order.operations / OPERATIONS_PER_SECOND
+        step = factors.solve(rows)
+        size, misfit, fraction, moved = length(step), float(rows.norm()), 1.0, False
+        while fraction > 1e-2:
+            trial = weights - fraction * step
+            trial_residuals = system.residuals(trial)
+            rows = state.weighted(trial_residuals)
+            following = factors.solve(rows)
+            work += sweep
+            remaining, trial_misfit = length(following), float(rows.norm())
+            rate = remaining / size if size else 0.0
+            # Deuflhard's test, on the next step, accepts what a badly scaled residual would not.
+            if not (rate < 1 - fraction / 2 or trial_misfit < misfit * (1 - 1e-9)):
+                if size < max(precision, NOISE_STEP) and damping == LEAST_DAMPING:
+                    return Fit(weights, state, residuals, min(size, precision), work)
+                if moved:
+                    break
+                fraction /= 3
+                continue
+            weights, residuals, moved = trial, trial_residuals, True
+            if damping > LEAST_DAMPING:
+                break
+            leftover = remaining
+            if remaining < precision or (rate > REUSE_RATE and size < NOISE_STEP):
+                return Fit(weights, state, residuals, min(remaining, precision), work)
+            if fraction < 1 or rate > REUSE_RATE:
+                break
+            step, size, misfit = following, remaining, trial_misfit
+        if not moved:
+            leftover = min(leftover, size)
+            if not 0 < size < math.inf or damping * size > 1e3 * misfit:
+                break
+            damping = max(10 * damping, misfit / size)
+        elif fraction == 1:
+            damping = damping / 30 if damping * size > 1e-3 * misfit else LEAST_DAMPING
+            damping = max(damping, LEAST_DAMPING)
+    return Fit(weights, state, residuals, leftover, work)

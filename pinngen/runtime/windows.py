@@ -1,0 +1,275 @@
+"""The first rung for initial-value problems: adaptive windows, each starting where the last ends.
+
+A second, lower-degree march runs alongside with its own hand-over. Errors grow in it as they do
+in the first, so their difference follows the error across windows and through chaos.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.accuracy import yardsticks
+from pinngen.runtime.cells import Placed, equation_orders
+from pinngen.runtime.features import FeatureModel, Patch
+from pinngen.runtime.fitting import (
+    FINEST_TARGET,
+    Attempt,
+    Solution,
+    TooLargeError,
+    assess,
+    shadow_mesh,
+    spreads,
+)
+from pinngen.runtime.mesh import Line, Mesh, Piecewise
+from pinngen.runtime.problem import Formula, Jet, Term
+from pinngen.runtime.refinement import (
+    MARKED_SHARE,
+    coarsen_line,
+    first_line,
+    highest_degree,
+    lowest_degree,
+    measure_tails,
+    narrowest,
+    refine_line,
+)
+from pinngen.runtime.session import Candidate, Session
+from pinngen.runtime.steady import (
+    NO_PROGRESS,
+    NO_SOLUTION,
+    TOO_LARGE,
+    axis_orders,
+    describe_mesh,
+    offer_constant,
+)
+
+MOST_WINDOWS = 100_000
+DEFAULT_BUDGET = 60.0  # nominal seconds for one march in space and time
+TOO_SHARP = (
+    "The solution has fronts too sharp to follow at this tolerance in the time allowed. Raise "
+    "--max-seconds; if it is a shock, add a small viscosity or use a finite-volume solver."
+)
+TOO_SENSITIVE = (
+    "Small errors grow so fast that float64 cannot follow the solution to the end, as in chaos "
+    "or an unstable problem. Shorten the range of {axis}."
+)
+
+
+class MarchError(Exception):
+    """The march cannot go on; the message says why."""
+
+
+@dataclass(frozen=True)
+class WindowedFeatures:
+    """Frozen piecewise-polynomial features, window by window along `axis`."""
+
+    axis: int
+
+    @torch.no_grad()
+    def climb(self, session: Session) -> str:
+        offer_constant(session)
+        problem, options, natural = session.problem, session.options, session.scales.scale
+        along = problem.axes[self.axis]
+        (origin,) = {dict(t.fixed)[self.axis] for t in problem.terms if self.axis not in t.free}
+        # Without space, digits are nearly free, and a margin saves a second march.
+        target = options.tolerance / (1e3 if len(problem.axes) == 1 else 5)
+        budget = 0.4 * options.max_seconds if options.max_seconds < math.inf else DEFAULT_BUDGET
+        floors, last = natural, math.inf
+        while True:
+            target = max(target, FINEST_TARGET)
+            marches = [
+                March(session, self.axis, origin, end, target, floors, budget)
+                for end in (along.low, along.high)
+                if end != origin
+            ]
+            try:
+                pieces = [piece for march in marches for piece in march.run()]
+            except MarchError as reason:
+                return str(reason)
+            except TooLargeError:
+                return TOO_LARGE
+            pieces.sort(key=lambda piece: piece[1].mesh[self.axis].edges)
+            accuracy = assess(pieces, natural)
+            if hurried := any(march.hurried for march in marches):
+                # Two solves can smear an unresolved front alike.
+                accuracy = replace(accuracy, error=3 * accuracy.error)
+            model = FeatureModel.of([solution.patch for _, solution, _ in pieces], self.axis)
+            plural = "s" * (len(pieces) > 1)
+            session.offer(
+                Candidate(model, accuracy, f"frozen features in {len(pieces)} window{plural}")
+            )
+            estimate = max(accuracy.estimate, 1e-300)
+            if session.converged:
+                return ""
+            if hurried:
+                return TOO_SHARP
+            lost = accuracy.verdict(options.tolerance) == "failed"
+            if any(march.inconsistent for march in marches) and estimate > last / 2:
+                return NO_SOLUTION
+            if target == FINEST_TARGET or (estimate > last / 2 and not lost):
+                amplified = estimate > 1e4 * target
+                return TOO_SENSITIVE.format(axis=along.name) if amplified else NO_PROGRESS
+            measured = yardsticks(accuracy.size, accuracy.spread, natural, target)
+            loosest = float((floors / measured).max().clamp(min=1)) if not lost else 1.0
+            target *= (
+                1e-3 if lost else min(1.0, max(1e-5, loosest * options.tolerance / estimate / 4))
+            )
+            floors, last = floors.minimum(measured), estimate
+
+
+class March:
+    """One pass from `origin` to `end`, holding each window's error near `target`."""
+
+    def __init__(
+        self,
+        session: Session,
+        axis: int,
+        origin: float,
+        end: float,
+        target: float,
+        floors: Tensor,
+        budget: float,
+    ) -> None:
+        problem = session.problem
+        self.session, self.axis, self.origin, self.end = session, axis, origin, end
+        self.target, self.scales = target, floors
+        self.in_space = len(problem.axes) > 1
+        self.budget = budget if self.in_space else math.inf
+        self.work, self.slack, self.hurried, self.inconsistent = 0.0, 1.0, False, False
+        orders = axis_orders(problem)
+        self.highest = [
+            highest_degree(len(orders), len(problem.unknowns), order, target) for order in orders
+        ]
+        self.mesh: Mesh = tuple(map(first_line, problem.axes, map(lowest_degree, orders)))
+        self.whole = self.mesh[axis]
+        self.now, self.step = origin, end - origin
+
+    def run(self) -> list[tuple[float, Solution, Solution]]:
+        session = self.session
+        guess = offer_constant(session)
+        previous: Patch | None = None
+        shadow_before: Patch | None = None
+        pieces: list[tuple[float, Solution, Solution]] = []
+        while self.now != self.end:
+            solution, reached, target = self.solve_window(previous, guess)
+            terms = self.terms(shadow_before)
+            lower = Attempt(session, shadow_mesh(solution.mesh), terms, solution.patch, self.scales)
+            shadow = lower.solve(target / 100, 4)
+            self.work += shadow.work
+            if not shadow.patch[0].weights.isfinite().all():
+                raise MarchError(NO_SOLUTION)
+            pieces.append((abs(reached - self.now) / self.whole.length, solution, shadow))
+            previous, shadow_before, self.now = solution.patch, shadow.patch, reached
+            guess = tuple(self.at_end(function) for function in previous)
+            if self.now != self.end:
+                self.coarsen(guess, target)
+            name = session.problem.axes[self.axis].name
+            detail = f"{name} = {self.now:.6g}, window {len(pieces)}, {describe_mesh(self.mesh)}"
+            session.report("windows", detail, self.progress)
+            if len(pieces) == MOST_WINDOWS:
+                raise MarchError(f"{MOST_WINDOWS} windows only reach {name} = {self.now:.6g}.")
+        return pieces
+
+    @property
+    def progress(self) -> float:
+        return (self.now - self.origin) / (self.end - self.origin)
+
+    def terms(self, previous: Patch | None) -> list[Placed]:
+        """After the first window, the previous one's end state replaces the initial conditions."""
+        problem = self.session.problem
+        if previous is None:
+            return [Placed(term) for term in problem.terms]
+        terms = [Placed(term) for term in problem.terms if self.axis in term.free]
+        for index, orders in enumerate(equation_orders(problem)):
+            free = tuple(axis for axis in problem.unknowns[index].axes if axis != self.axis)
+            for order in range(orders[self.axis]):
+                jet = Jet(index, tuple(order * (axis == self.axis) for axis in range(len(orders))))
+                equal = Formula(torch.sub, (jet, "handed over"))
+                term = Term("hand-over", "condition", equal, free, ((self.axis, self.now),))
+                terms.append(Placed(term, {"handed over": (previous[index], jet.orders)}))
+        return terms
+
+    def with_window(self, mesh: Mesh, window: Line) -> Mesh:
+        return (*mesh[: self.axis], window, *mesh[self.axis + 1 :])
+
+    def at_end(self, function: Piecewise) -> Piecewise:
+        """The function's state at the present, constant along the axis."""
+        beyond = sorted((self.now, self.now + math.copysign(self.whole.length, self.step)))
+        return function.refitted(self.with_window(function.mesh, Line(tuple(beyond), 0)))
+
+    def next_stop(self) -> float:
+        """Where the window ends: never across a break, and never leaving a sliver before one."""
+        ahead = [edge for edge in self.whole.edges if (edge - self.now) * self.step > 0]
+        stop = min(ahead, key=lambda edge: abs(edge - self.now))
+        windows = math.ceil((stop - self.now) / self.step - 0.05)
+        return stop if windows <= 1 else self.now + (stop - self.now) / windows
+
+    def allowed_error(self, reached: float) -> float:
+        if self.work > self.budget * (0.15 + 0.85 * self.progress):
+            self.slack, self.hurried = min(2 * self.slack, 0.03 / self.target), True
+        else:
+            self.slack = max(1.0, self.slack / 1.5)
+        if self.work > 2 * self.budget:
+            raise MarchError(TOO_SHARP)
+        # Initial and boundary values that disagree leave an error that no mesh removes, but
+        # that fades at once. So in space the first instants count by their share of the time.
+        share = abs(reached - self.origin) / self.whole.length if self.in_space else 1.0
+        return self.target * self.slack / math.sqrt(min(1.0, max(10 * share, 1e-8)))
+
+    def solve_window(self, previous: Patch | None, guess: Patch) -> tuple[Solution, float, float]:
+        session, axis, degree = self.session, self.axis, self.highest[self.axis]
+        terms, start = self.terms(previous), guess
+        while True:
+            reached = self.next_stop()
+            self.step = reached - self.now
+            if abs(self.step) < max(narrowest(self.whole) / 100, 1e-300):
+                name = session.problem.axes[axis].name
+                raise MarchError(
+                    f"The solution cannot be continued past {name} = {self.now:.6g}: it blows up "
+                    f"or leaves the range where the equations are defined. End {name} before that."
+                )
+            target = self.allowed_error(reached)
+            mesh = self.with_window(self.mesh, Line(tuple(sorted((self.now, reached))), degree))
+            attempt = Attempt(session, mesh, terms, start, self.scales)
+            solution = attempt.solve(target / 1e3, 5 if previous else 8)
+            self.work += solution.work
+            if not (solution.leftover <= max(target, 1e-2) and math.isfinite(solution.misfit)):
+                self.step, start = self.step / 4, guess
+                continue
+            scales = self.scales.maximum(self.variation(solution.patch))
+            tails = measure_tails(solution.patch, scales, mesh)
+            if max(tail.size.max() for tail in tails) <= target:
+                tails = attempt.probe(tails)
+            worst, in_time = max(tail.size.max() for tail in tails), tails[axis].size[0]
+            growth = 0.9 * (target / in_time) ** (1 / degree)
+            threshold = max(target, MARKED_SHARE * worst, 0.3 * in_time)
+            finer = tuple(
+                line if index == axis else refine_line(line, tail, threshold, target, top)
+                for index, (line, tail, top) in enumerate(
+                    zip(mesh, tails, self.highest, strict=True)
+                )
+            )
+            self.mesh, start = finer, solution.patch
+            if in_time > max(target, MARKED_SHARE * worst):
+                self.step *= max(0.1, min(growth, 0.7 if tails[axis].decay[0] < 0.3 else 0.3))
+            elif solution.leftover > target and finer == mesh:
+                self.step, start = self.step / 3, guess
+            elif finer == mesh:
+                self.scales = scales
+                self.step *= min(max(growth, 0.5), 4.0)
+                self.inconsistent |= solution.misfit > 10 * target
+                return solution, reached, target
+
+    def variation(self, patch: Patch) -> Tensor:
+        mean, spread = spreads(patch)
+        return yardsticks(mean, spread, torch.zeros_like(spread), self.target)
+
+    def coarsen(self, state: Patch, target: float) -> None:
+        axes = self.session.problem.axes
+        self.mesh = tuple(
+            line
+            if index == self.axis
+            else coarsen_line(state, self.scales, self.mesh, index, target, axes[index].breaks)
+            for index, line in enumerate(self.mesh)
+        )
