@@ -5,6 +5,7 @@ of a regular expression instead of a million calls.
 """
 
 import re
+from array import array
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,9 +14,7 @@ from numpy.typing import NDArray
 from pinngen.runtime.plain_tables import TableError
 
 TYPOGRAPHY = str.maketrans("\u2212\u2013\uff0d\uff0e\u2019", "---.'", "\u200b\u200e\u200f\ufeff")
-MISSING = re.compile(
-    r"^(?:|-+|\u2014|\?|\.|#?n/?a|#[a-z/0]+[!?]|n\.a\.|null|none|missing)$", re.M | re.I
-)
+MISSING = re.compile(r"^(?:|-+|\u2014|\?|\.|#?n/?a|#[a-z/0]+[!?]|n\.a\.|null|none|missing)$", re.I)
 SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 OTHER_EXPONENT = re.compile(r"(?<=\d)(?:[dD]| ?[x\u00d7*] ?10\^)(?=[-+]?\d+$)", re.M)
 OTHER_MARK = {".": ",", ",": "."}
@@ -49,28 +48,33 @@ def parse_columns(
     """
     texts = {name: normalise(cells) for name, cells in columns.items()}
     marks = {
-        name: {mark for mark in ".," if DECIMAL[mark].search(text)} for name, text in texts.items()
+        name: {m for m in ".," if m in text and DECIMAL[m].search(text)}
+        for name, text in texts.items()
     }
     anywhere = set[str]().union(*marks.values())
     values = np.empty((len(lines), len(columns)))
     for index, (name, text) in enumerate(texts.items()):
         text = with_decimal_points(text, marks[name] or anywhere, usual_mark, name, lines)
-        cells = MISSING.sub("nan", text).split("\n")[: len(lines)]
-        try:
-            values[:, index] = np.fromiter(map(float, cells), float, len(cells))
-        except ValueError:
-            row = next(row for row, cell in enumerate(cells) if not is_float(cell))
-            raise TableError(
-                lines[row],
-                f"{columns[name][row].strip()[:60]!r} in column {name} is not a number",
-                "leave only a number in the cell, or put # at the start of a row that is a note",
-            ) from None
+        numbers = array("d")
+        for cell in text.split("\n")[: len(lines)]:
+            try:
+                numbers.append(float(cell))
+            except ValueError:
+                if not MISSING.match(cell):
+                    row = len(numbers)
+                    raise TableError(
+                        lines[row],
+                        f"{columns[name][row].strip()[:60]!r} in column {name} is not a number",
+                        "leave only a number in the cell, or start the row with # if it is a note",
+                    ) from None
+                numbers.append(np.nan)
+        values[:, index] = numbers
     return values
 
 
 def normalise(cells: Sequence[str]) -> str:
     text = "\n".join([cell.strip().replace("\n", " ") for cell in cells])
-    if not re.search(r"[^-+\d.,eE\n]", text):
+    if not text.encode().translate(None, b"0123456789+-.,eE\n"):
         return text
     text = OTHER_EXPONENT.sub("e", SPACED_THOUSANDS.sub("", text.translate(TYPOGRAPHY)))
     return text.replace("_", "?")  # Python would read 1_2 as 12
@@ -99,11 +103,3 @@ def with_decimal_points(
     if other in text:
         text = GROUPED[mark].sub(lambda match: match[0].replace(other, ""), text)
     return text.replace(",", ".")
-
-
-def is_float(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True

@@ -15,6 +15,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 from pinngen.runtime.plain_tables import TableError
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+# Any other code page passes as one of these: it garbles titles and notes, but no number.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 # Between spaces, a quoted header is one cell, and so is a name with its unit.
 SPACED_CELL = re.compile(r'"([^"]*)"|([^\s#]\S*(?: [(\[][^)\]]*[)\]])?|^#\S+)')
 
@@ -33,7 +35,9 @@ class Sheet:
 def open_sheets(path: Path) -> list[Sheet]:
     if path.suffix.lower() in WORKBOOKS:
         return worksheets(path)
-    decoded = charset_normalizer.from_path(path, threshold=1.0).best()
+    # Readings are ranked by how much they look like prose, which says little about a table.
+    readings = charset_normalizer.from_path(path, threshold=1.0, cp_isolation=ENCODINGS)
+    decoded = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise TableError(1, "this is not a text file", "save the table as CSV, xlsx or npz")
     return [
@@ -66,7 +70,9 @@ def worksheets(path: Path) -> list[Sheet]:
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        sheets = [book.get_sheet_by_name(title) for title in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(title, load_merged_cells=False) for title in book.sheet_names
+        ]
     except CalamineError as error:
         raise TableError(1, f"the workbook cannot be read: {error}", "save it again") from None
 

@@ -1,0 +1,111 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pinngen import building
+from pinngen.cli.examples import bundled_examples
+from pinngen.compiler import compile_spec
+
+SOLVER = Path("generated/decay/solver.py")
+
+
+def edit(path, old, new):
+    Path(path).write_text(Path(path).read_text().replace(old, new))
+
+
+def test_check_fails_until_the_folder_is_fresh_and_writes_nothing(pinngen, snapshot):
+    pinngen("build decay.yaml --check", 1)
+    assert not Path("generated").exists()
+    pinngen("build decay.yaml")
+    pinngen("build decay.yaml --check")
+    edit("decay.yaml", "k: 1", "k: 2")
+    before = snapshot()
+    assert "pinngen build decay.yaml" in pinngen("build decay.yaml --check", 1)
+    assert snapshot() == before
+    pinngen("build decay.yaml")
+    pinngen("build decay.yaml --check")
+
+
+def test_an_edited_file_is_replaced_only_by_force(pinngen, snapshot):
+    pinngen("build decay.yaml")
+    SOLVER.with_name("notes.txt").write_text("mine")
+    fresh = snapshot()
+    edit(SOLVER, "import torch", "import torch  # mine")
+    edited = snapshot()
+    assert "edited" in pinngen("build decay.yaml", 2)
+    assert snapshot() == edited
+    pinngen("build decay.yaml --force")
+    assert snapshot() == fresh
+
+
+def test_converted_line_endings_are_not_an_edit(pinngen):
+    pinngen("build decay.yaml")
+    SOLVER.write_bytes(SOLVER.read_bytes().replace(b"\n", b"\r\n"))
+    pinngen("build decay.yaml --check")
+    edit("decay.yaml", "k: 1", "k: 2")
+    pinngen("build decay.yaml")
+
+
+def test_one_obstacle_stops_every_spec(pinngen, snapshot):
+    shutil.copy("decay.yaml", "first.yaml")
+    Path("faulty.yaml").write_text(Path("decay.yaml").read_text().replace("-k*y", "-c*y"))
+    SOLVER.parent.mkdir(parents=True)
+    SOLVER.write_text("mine")
+    before = snapshot()
+    assert pinngen("build first.yaml faulty.yaml", 2).startswith("faulty.yaml:4:")
+    assert "not built by pinngen" in pinngen("build first.yaml decay.yaml", 2)
+    shutil.rmtree(SOLVER.parent)
+    SOLVER.parent.write_text("a file where the folder should go")
+    pinngen("build first.yaml decay.yaml", 2)
+    assert snapshot().keys() - before.keys() == {SOLVER.parent.resolve()}
+
+
+@pytest.mark.parametrize("name", ["../escape", "..", "a/b", "DECAY"])
+def test_a_name_must_be_a_folder_of_its_own(pinngen, snapshot, name):
+    Path("other.yaml").write_text(f"name: {name}\n" + Path("decay.yaml").read_text())
+    before = snapshot()
+    assert "name" in pinngen("build decay.yaml other.yaml", 2)
+    assert snapshot() == before
+
+
+def test_only_files_that_were_built_are_removed(tmp_path):
+    folder, outside = tmp_path / "out", tmp_path / "outside"
+    outside.write_bytes(b"b")
+    building.write_targets([building.Target(folder, {"a": b"a", "b": b"b"})], force=False)
+    manifest = json.loads((folder / building.MANIFEST).read_text())
+    manifest["sha256"]["../outside"] = manifest["sha256"]["b"]
+    (folder / building.MANIFEST).write_text(json.dumps(manifest))
+    building.write_targets([building.Target(folder, {"a": b"new"})], force=False)
+    assert {path.name for path in folder.iterdir()} == {"a", building.MANIFEST}
+    assert outside.exists()
+
+
+@pytest.mark.usefixtures("pinngen")
+@pytest.mark.parametrize(
+    ("command", "heavy"),
+    [("solve --help", {"numpy", "sympy", "rich"}), ("build decay.yaml", {"torch", "numba"})],
+)
+def test_commands_import_only_what_they_need(command, heavy):
+    python = [sys.executable, "-X", "importtime", "-m", "pinngen"]
+    done = subprocess.run([*python, *command.split()], capture_output=True, text=True, check=True)
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "click" in imported
+    assert not heavy & imported
+
+
+@pytest.mark.parametrize("name", bundled_examples())
+def test_every_example_compiles_without_a_doubt(pinngen, name):
+    assert name in pinngen("init")
+    pinngen(f"init {name}")
+    assert compile_spec(Path(f"{name}.yaml")).doubts == ()
+
+
+def test_init_replaces_nothing_and_suggests_a_name(pinngen, snapshot):
+    before = snapshot()
+    assert "exists" in pinngen("init heat --out decay.yaml", 2)
+    assert "try burgers" in pinngen("init burger", 2)
+    assert snapshot() == before
