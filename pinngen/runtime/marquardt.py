@@ -1,16 +1,18 @@
-"""Levenberg-Marquardt with geodesic acceleration, on the normal equations."""
+"""Levenberg-Marquardt on the normal equations, with steps that bend along the loss's valleys."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from pinngen.runtime.network_loss import NetworkLoss
+from pinngen.runtime.network_loss import LinearisedLoss, NetworkLoss
 
 MARQUARDT_TRIES = 12
 DAMPING_RANGE = 1e-20, 1e10
 CURVATURE_STEP = 0.1  # of the velocity, for the second difference along it
 LARGEST_ACCELERATION = 1.5  # against the velocity
+MOST_CORRECTIONS = 6
+WORTH_CORRECTING = 0.99  # of the residuals' norm, left by the last correction
 
 
 @dataclass
@@ -23,27 +25,58 @@ class Marquardt:
         """Weights with a lower, finite loss, or None if no damping that was tried gives any."""
         linear = loss.linearised(weights)
         gradient, gram = linear.pull_back(linear.residuals), linear.gram()
-        diagonal = gram.diagonal().clone()
+        diagonal, damping = gram.diagonal().clone(), self.damping
         for _ in range(MARQUARDT_TRIES):
-            gram.diagonal().copy_(diagonal + self.damping)
+            gram.diagonal().copy_(diagonal + damping)
             factor, singular = torch.linalg.cholesky_ex(gram)
             if not singular:
-                velocity = -solve_factored(factor, gradient)
-                ahead = loss.residuals(weights + CURVATURE_STEP * velocity)
-                secant = linear.pull_back(ahead - linear.residuals) / CURVATURE_STEP
-                tangent = -gradient - self.damping * velocity  # the Gram matrix times velocity
-                acceleration = solve_factored(factor, tangent - secant) * (2 / CURVATURE_STEP)
-                if acceleration.norm() < LARGEST_ACCELERATION * velocity.norm():
-                    velocity = velocity + acceleration / 2
-                if loss.residuals(weights + velocity).norm() < linear.residuals.norm():
-                    self.damping = max(self.damping / 3, DAMPING_RANGE[0])
-                    return weights + velocity
-            self.damping = min(self.damping * 4, DAMPING_RANGE[1])
+                damped = DampedProblem(loss, linear, weights, factor, damping)
+                move, norm = damped.corrected(damped.geodesic(gradient))
+                if norm < linear.residuals.norm():
+                    self.damping = max(damping / 3, DAMPING_RANGE[0])
+                    return weights + move
+            damping *= 4
+        self.damping = min(damping, DAMPING_RANGE[1])
         return None
 
 
-def solve_factored(lower: Tensor, right: Tensor) -> Tensor:
-    """Like `torch.cholesky_solve`, which spends most of its time copying the factor."""
-    half = torch.linalg.solve_triangular(lower, right[:, None], upper=False)
-    solution: Tensor = torch.linalg.solve_triangular(lower.T, half, upper=True)
-    return solution[:, 0]
+@dataclass(frozen=True)
+class DampedProblem:
+    """Minimise `|residuals(weights + move)|^2 + damping * |move|^2`, with one factorisation."""
+
+    loss: NetworkLoss
+    linear: LinearisedLoss
+    weights: Tensor
+    factor: Tensor  # Cholesky's, of the damped Gram matrix
+    damping: float
+
+    def solve(self, right: Tensor) -> Tensor:
+        half = torch.linalg.solve_triangular(self.factor, right[:, None], upper=False)
+        solution: Tensor = torch.linalg.solve_triangular(self.factor.T, half, upper=True)
+        return solution[:, 0]
+
+    def geodesic(self, gradient: Tensor) -> Tensor:
+        """The Gauss-Newton move, with geodesic acceleration unless that is too large to trust."""
+        velocity = -self.solve(gradient)
+        ahead = self.loss.residuals(self.weights + CURVATURE_STEP * velocity)
+        secant = self.linear.pull_back(ahead - self.linear.residuals) / CURVATURE_STEP
+        tangent = -gradient - self.damping * velocity  # the Gram matrix times the velocity
+        acceleration = self.solve(tangent - secant) * (2 / CURVATURE_STEP)
+        trusted = acceleration.norm() < LARGEST_ACCELERATION * velocity.norm()
+        return velocity + acceleration / 2 if trusted else velocity
+
+    def corrected(self, move: Tensor) -> tuple[Tensor, Tensor]:
+        """The move after chord iterations, and the norm of the residuals there.
+
+        Each costs far less than a new Gram matrix, and together they allow a lower damping.
+        """
+        residuals = self.loss.residuals(self.weights + move)
+        for _ in range(MOST_CORRECTIONS):
+            other = move - self.solve(self.linear.pull_back(residuals) + self.damping * move)
+            there = self.loss.residuals(self.weights + other)
+            left = there.norm() / residuals.norm()
+            if left < 1:
+                move, residuals = other, there
+            if not left < WORTH_CORRECTING:
+                break
+        return move, residuals.norm()

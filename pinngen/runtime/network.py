@@ -129,6 +129,13 @@ class NetworkModel(Model):
                 fill(depth, matrix, bias, generator)
         return self
 
+    def with_weights(self, weights: Tensor) -> Self:
+        other = type(self)(
+            self.problem, Scales(self.offset, self.scale), self.towers, self.activation
+        )
+        other.weights.data = weights
+        return other
+
     def widened(self, hidden: Sequence[int], generator: torch.Generator) -> Self:
         """The same function with more neurons per layer; nothing old listens to the new yet."""
         towers = [replace(tower, hidden=tuple(hidden)) for tower in self.towers]
@@ -236,5 +243,4 @@ class NetworkModel(Model):
         model = cls(
             problem, Scales(record["offset"], record["scale"]), towers, record["activation"]
         )
-        model.weights.data = record["weights"].clone()
-        return model
+        return model.with_weights(record["weights"])

@@ -182,7 +182,7 @@ def error_rows(
     (linear,) = linearise_terms(problem, model, [term], pool)
     weight = 1.0 if term.kind == "equation" else ERROR_CONDITION_WEIGHT
     factor = weight / linear.unit(problem, scale)
-    density = residual_density(linear.residuals[None].square())
+    density = residual_density(linear.residuals.abs())
     drawn = torch.multinomial(density, min(count, len(pool)), True, generator=generator)
     factors = factor / (density[drawn] * len(drawn)).sqrt()
 

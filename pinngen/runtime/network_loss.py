@@ -13,7 +13,7 @@ from pinngen.runtime.problem import Jet, Problem, Term
 from pinngen.runtime.taylor import LinearLayer, TaylorPass
 
 BATCH_POINTS = 1024  # keeps a pass in the cache, and bounds the part of the Jacobian in memory
-GRAM_PANEL = 192
+GRAM_PANEL = 128
 
 Passes = list[dict[int, TaylorPass]]  # by place, then by tower
 

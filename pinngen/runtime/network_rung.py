@@ -1,80 +1,154 @@
 """The ladder's rung for fronts and many dimensions: a small deep network that grows."""
 
 import math
-from copy import deepcopy
+from dataclasses import replace
 
 import torch
 
+from pinngen.runtime.accuracy import WORST_USABLE_ERROR, Accuracy
 from pinngen.runtime.marquardt import Marquardt
 from pinngen.runtime.network import NetworkModel, towers_for
 from pinngen.runtime.network_error import estimate_accuracy
 from pinngen.runtime.network_loss import NetworkLoss, TermSample, terms_by_place
 from pinngen.runtime.residual_sampling import draw_by_density, linearise_terms, residual_density
-from pinngen.runtime.sampling import sample_term
+from pinngen.runtime.sampling import sample_box, sample_term
 from pinngen.runtime.session import Candidate, OutOfTimeError, Session
 
 NETWORK_DEPTH = 4
-NETWORK_WIDTHS = 10, 15, 21, 28
+NETWORK_WIDTHS = 10, 14, 20, 28
+MOST_WEIGHTS = 5000  # the Gram matrix and its factor then take 400 MB
+NETWORK_FLOOR = 1e-8  # about the least error that the normal equations allow
+HOPED_GAIN = 10.0  # in the error, from one width to the next
+
 ROWS_PER_WEIGHT = 3
+FEWEST_POINTS = 400
 POOL_FACTOR = 6  # candidates for each point that is used
 CONDITION_WEIGHT = 3.0
-STEPS_PER_DRAW = 8
-STALL_DRAWS, STALL_GAIN = 4, 1.5
+STEPS_PER_DRAW = 4
+
+# A width has stalled when this many draws have not cut the residuals by this factor.
+STALL_DRAWS, STALL_GAIN = 5, 1.5
+ESTIMATE_SLACK = 10  # how far a true error may exceed its estimate
 
 
 class DeepNetwork:
     def climb(self, session: Session) -> str:
-        problem, generator = session.problem, session.generator
-        towers = towers_for(problem, [NETWORK_WIDTHS[0]] * NETWORK_DEPTH)
-        model = NetworkModel(problem, session.scales, towers).initialise(generator)
-        optimiser = Marquardt()
-        for width in NETWORK_WIDTHS:
-            model = model.widened([width] * NETWORK_DEPTH, generator)
-            history: list[float] = []
-            try:
-                while len(history) <= STALL_DRAWS or min(history[:-STALL_DRAWS]) > STALL_GAIN * min(
-                    history
-                ):
-                    loss, misfit = draw_loss(session, model)
-                    history.append(misfit)
-                    session.report("network", f"width {width}, residual {misfit:.1e}")
-                    for _ in range(STEPS_PER_DRAW):
-                        session.check_clock()
-                        weights = optimiser.step(loss, model.weights.data)
-                        if weights is None:
-                            break
-                        model.weights.data = weights
-            except OutOfTimeError:
-                offer_network(session, model)
-                raise
-            offer_network(session, model)
-            if session.converged:
+        rival = session.best
+        if rival and rival.accuracy.verdict(session.options.tolerance) == "failed":
+            rival = None
+        target = rival.accuracy.estimate if rival else WORST_USABLE_ERROR
+        if target < NETWORK_FLOOR:
+            return ""
+        training = NetworkTraining(session, rival)
+        try:
+            return training.grow_until_spent(target)
+        except OutOfTimeError:
+            training.offer_best()
+            raise
+
+
+class NetworkTraining:
+    """`misfit` is the size of the dimensionless residuals at points that training has not seen."""
+
+    def __init__(self, session: Session, rival: Candidate | None) -> None:
+        self.session, self.rival = session, rival
+        towers = towers_for(session.problem, [NETWORK_WIDTHS[0]] * NETWORK_DEPTH)
+        self.model = NetworkModel(session.problem, session.scales, towers)
+        # Starting from the lift or the offset keeps roots and logarithms in their domain.
+        for layers in self.model.initialise(session.generator).layers(self.model.weights.data):
+            layers[-1][0].zero_()
+        self.optimiser = Marquardt()
+        self.best, self.best_misfit = self.model, math.inf
+        self.offered: NetworkModel | None = None
+        self.estimate = math.inf
+        self.worth_estimating = 3 * session.options.tolerance  # a misfit
+
+    def grow_until_spent(self, target: float) -> str:
+        for stage, width in enumerate(NETWORK_WIDTHS):
+            if stage:
+                self.model = self.best.widened([width] * NETWORK_DEPTH, self.session.generator)
+                if len(self.model.weights) > MOST_WEIGHTS:
+                    break
+            before = self.best_misfit
+            # The first width is cheap, and has the plateaus of a start to cross.
+            self.train_until_stalled(STALL_DRAWS if stage else 2 * STALL_DRAWS)
+            self.offer_best()
+            if self.session.converged:
                 return ""
-        return "The largest network stopped improving."
+            if not 0 < self.best_misfit < before / STALL_GAIN:
+                return "The deep network stopped improving."
+            gain = before / self.best_misfit if stage else HOPED_GAIN
+            reach = min(self.estimate, 1.0) / gain ** (len(NETWORK_WIDTHS) - 1 - stage)
+            if reach > target:
+                return "A larger deep network was not on course to do better."
+        return "The largest deep network stopped improving."
 
+    def train_until_stalled(self, patience: int) -> None:
+        session, lowest = self.session, []
+        while True:
+            loss, misfit = draw_loss(session, self.model)
+            session.report("deep network", f"{len(self.model.weights)} weights")
+            if misfit < self.best_misfit:
+                self.best, self.best_misfit = self.model, misfit
+                if misfit < self.worth_estimating:
+                    self.offer_best()
+            lowest.append(self.best_misfit)
+            stalled = len(lowest) > patience and not lowest[-1] < lowest[-1 - patience] / STALL_GAIN
+            if stalled or session.converged or not loss.batches:
+                return
+            weights = self.model.weights.data
+            for _ in range(STEPS_PER_DRAW):
+                session.check_clock()
+                if (better := self.optimiser.step(loss, weights)) is None:
+                    break
+                weights = better
+            self.model = self.model.with_weights(weights)
 
-def offer_network(session: Session, model: NetworkModel) -> None:
-    accuracy = estimate_accuracy(session.problem, model, session.scales, session.generator)
-    session.offer(Candidate(deepcopy(model), accuracy, "a tanh network"))
+    def offer_best(self) -> None:
+        session, model = self.session, self.best
+        if model is self.offered:
+            return
+        accuracy = estimate_accuracy(session.problem, model, session.scales, session.generator)
+        accuracy = self.held_against_rival(accuracy)
+        self.offered, self.estimate = model, accuracy.estimate
+        # The error follows the misfit only roughly, so look again a little early.
+        needed = 2 * session.options.tolerance / self.estimate
+        self.worth_estimating = self.best_misfit * min(0.8, max(needed, 0.05))
+        width = model.towers[0].hidden[0]
+        method = f"a tanh network of {NETWORK_DEPTH} x {width}, trained by Levenberg-Marquardt"
+        session.offer(Candidate(model, accuracy, method))
+
+    @torch.no_grad()
+    def held_against_rival(self, accuracy: Accuracy) -> Accuracy:
+        """Whatever distance to an independent solution its error cannot explain counts as ours."""
+        if self.rival is None:
+            return accuracy
+        points = sample_box(self.session.problem.axes, 4096, self.session.generator)
+        distance = (self.best(points) - self.rival.model(points)).square().mean(dim=0).sqrt()
+        unexplained = distance - ESTIMATE_SLACK * self.rival.accuracy.error
+        return replace(accuracy, error=torch.maximum(accuracy.error, unexplained))
 
 
 def draw_loss(session: Session, model: NetworkModel) -> tuple[NetworkLoss, float]:
-    """The loss at new points, and the residuals' size at points that training has not seen."""
+    """The loss at new points, more of them where the residuals are large, and the misfit."""
     problem, generator = session.problem, session.generator
     equations = sum(term.kind == "equation" for term in problem.terms)
-    inside = ROWS_PER_WEIGHT * len(model.weights) // equations
+    inside = max(ROWS_PER_WEIGHT * len(model.weights) // equations, FEWEST_POINTS)
     samples, total = [], 0.0
     for terms in terms_by_place(problem):
         is_equation = any(term.kind == "equation" for term in terms)
-        count = inside if is_equation else inside // 6
+        count = inside if is_equation else inside // 8
         pool = sample_term(problem, terms[0], POOL_FACTOR * count, generator)
         if not len(pool):
             continue
         linear = linearise_terms(problem, model, terms, pool)
         units = torch.stack([entry.unit(problem, session.scales.scale) for entry in linear])
         factors = (1.0 if is_equation else CONDITION_WEIGHT) / units[:, None]
-        residuals = factors * torch.stack([entry.residuals for entry in linear])
-        total += float(residuals.square().sum(dim=0).mean())
-        points = pool[draw_by_density(residual_density(residuals), count, generator)]
-        samples.append(TermSample(terms, points, factors / math.sqrt(len(points))))
+        sizes = (factors * torch.stack([entry.residuals for entry in linear])).norm(dim=0)
+        total += float(sizes.square().mean())
+        # A point where the residual is not a number would veto every step.
+        pool, sizes = pool[sizes.isfinite()], sizes[sizes.isfinite()]
+        if len(pool):
+            points = pool[draw_by_density(residual_density(sizes), count, generator)]
+            samples.append(TermSample(terms, points, factors / math.sqrt(len(points))))
     return NetworkLoss(model, samples), math.sqrt(total) if math.isfinite(total) else math.inf

@@ -11,7 +11,8 @@ from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Jet, Problem, Term
 from pinngen.runtime.scales import sensitivity
 
-SURVEY_BATCH = 4096
+SURVEY_BATCH = 2048
+EVEN_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,9 @@ def linearise_terms(
     return [LinearisedTerm(*linearise(problem, term.residual, points, known)) for term in terms]
 
 
-def residual_density(residuals: Tensor) -> Tensor:
-    """From dimensionless residuals `(terms, points)`, a density with mean 1 over the points.
-
-    Half of it is even, so that no region is forgotten, and half follows the residuals.
-    """
-    size = residuals.square().sum(dim=0).sqrt()
-    return (1 + (size / size.mean()).nan_to_num(1.0, 1.0)) / 2
+def residual_density(sizes: Tensor) -> Tensor:
+    """A density with mean 1 that follows the sizes, and yet forgets no region."""
+    return EVEN_SHARE + (1 - EVEN_SHARE) * (sizes / sizes.mean()).nan_to_num(1.0, 1.0)
 
 
 def draw_by_density(density: Tensor, count: int, generator: torch.Generator) -> Tensor:
