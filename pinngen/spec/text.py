@@ -1,0 +1,69 @@
+"""A piece of a spec that remembers where it was written, and the tree that it parses to."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+from pinngen.errors import InputError, Place
+
+MAX_NESTING = 200
+TOO_DEEP = f"this is nested more than {MAX_NESTING} levels deep"
+
+
+class Text(str):
+    place: Place
+    written: str  # as it stands in the file, with its quotes and line breaks
+    tree: "Node | None"  # for a SymPy object, whose text is only for display
+
+    def __new__(cls, value: str, place: Place, written: str | None = None) -> Self:
+        text = super().__new__(cls, value)
+        text.place, text.written, text.tree = place, written or value, None
+        return text
+
+    def __getnewargs__(self) -> tuple[str, Place]:  # type: ignore[override]
+        return str(self), self.place
+
+    def place_at(self, offset: int) -> Place:
+        """Where a character of the value is in the file. YAML drops characters but keeps order."""
+        position = 0
+        for index, character in enumerate(self[: offset + 1]):
+            if not character.isspace() and (found := self.written.find(character, position)) >= 0:
+                position = found + (index < offset)
+        *above, last = self.written[:position].split("\n")
+        column = len(last) + (1 if above else self.place.column)
+        return Place(self.place.file, self.place.line + len(above), column)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A construct of the expression language; `kind` is its rule's name in `grammar.lark`."""
+
+    kind: str
+    value: str  # a name, the digits of a number, or an operator
+    children: tuple["Node", ...]
+    source: Text = field(repr=False)
+    offset: int = 0
+
+    @property
+    def place(self) -> Place:
+        return self.source.place_at(self.offset)
+
+    def error(self, cause: str, fix: str = "") -> InputError:
+        return InputError(self.place, cause, fix)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A fix that names the nearest choice, or nothing if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return f"did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def shortened(value: object, width: int = 160) -> str:
+    text = str(value)
+    return text if len(text) <= width else f"{text[:width]} ..."
+
+
+def unsupported(place: Place, what: str, fix: str = "") -> InputError:
+    return InputError(place, f"{what} is not yet supported", fix)
