@@ -98,11 +98,14 @@ def inline(own: Module, root: Path = ROOT) -> tuple[str, str]:
     imports = {entry for m in (own, *modules) for entry in m.imports if not entry.is_ours}
     owners: dict[str, str] = {}
     claims = [(name, module.name) for module in (own, *modules) for name in sorted(module.defined)]
-    for name, owner in claims + [
-        (entry.binding, f"{entry.module} (imported)") for entry in imports
-    ]:
-        if owners.setdefault(name, owner) != owner:
-            raise BundleError(f"{name} comes from both {owners[name]} and {owner}")
+    claims += sorted((entry.binding, f"{entry.module} (imported)") for entry in imports)
+    clashes = [
+        f"{name} comes from both {owners[name]} and {owner}"
+        for name, owner in claims
+        if owners.setdefault(name, owner) != owner
+    ]
+    if clashes:
+        raise BundleError("; ".join(clashes))
     return import_block(imports), "\n\n\n".join(module.text for module in modules)
 
 
