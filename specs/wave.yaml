@@ -3,7 +3,7 @@ description: A string vibrates in its first and third modes.
 
 domain:
   x: [0, L]                  # bounds may use parameters
-  t: [0, 1]
+  t: [0, 0.8]
 
 unknowns: u(x, t)
 

@@ -31,6 +31,8 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.1,
     "grid.alpha": 0.25,
     "legend.fontsize": 8,
     "legend.frameon": False,
@@ -73,6 +75,18 @@ class Painter:
     def name(self, axis: int) -> str:
         return self.problem.axes[axis].name
 
+    def cuts(
+        self, field: Field, axis: int, count: int, *counts: tuple[int, int]
+    ) -> tuple[list[str], Array]:
+        """Labels and values at `count` places along an axis."""
+        # The ends of time are telling; the faces of space mostly repeat the conditions.
+        in_time = axis == self.problem.time
+        total, chosen = (count, slice(None)) if in_time else (2 * count + 1, slice(1, None, 2))
+        decimals = 2 - math.floor(math.log10(self.problem.axes[axis].length / count))
+        places = self.ticks(axis, total)[chosen].round(decimals) + 0.0
+        labels = [f"{self.name(axis)} = {place:.12g}" for place in places]
+        return labels, self.sample(field, (axis, total), *counts)[chosen]
+
     def draw(self, field: Field, panels: Sequence[Axes]) -> None:
         if len(field.axes) > 2:
             self.slices(field, panels)
@@ -96,25 +110,23 @@ class Painter:
         image = self.show(left, values, across, along, colouring(values))
         left.figure.colorbar(image, ax=left)
         left.set_title(field.name)
-        profiles = self.sample(field, (across, CURVE_POINTS), (along, PROFILES)).T
+        labels, profiles = self.cuts(field, along, PROFILES, (across, CURVE_POINTS))
         colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
         x = self.ticks(across, CURVE_POINTS)
-        for at, profile, colour in zip(self.ticks(along, PROFILES), profiles, colours, strict=True):
-            right.plot(x, profile, color=colour, label=f"{self.name(along)} = {at:.6g}")
+        # On the whole field's scale, so that cuts along its zeros do not magnify the error.
+        right.update_datalim([(x[0], values.min()), (x[0], values.max())])
+        for label, profile, colour in zip(labels, profiles, colours, strict=True):
+            right.plot(x, profile, color=colour, label=label)
         right.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
         self.finish_curves(right, self.name(across), field.name)
 
     def slices(self, field: Field, panels: Sequence[Axes]) -> None:
         across, up, *held, through = field.axes
-        # The ends of time are telling; the faces of space mostly repeat the conditions.
-        count = SLICES if through == self.problem.time else 2 * SLICES + 1
-        chosen = slice(None) if count == SLICES else slice(1, None, 2)
-        counts = (through, count), (across, SLICE_POINTS), (up, SLICE_POINTS)
-        values = self.sample(field, *counts)[chosen]
-        style, places = colouring(values), self.ticks(through, count)[chosen]
-        for panel, at, layer in zip(panels, places, values, strict=True):
-            image = self.show(panel, layer, across, up, style)
-            panel.set_title(f"{field.name} at {self.name(through)} = {at:.6g}")
+        counts = (across, SLICE_POINTS), (up, SLICE_POINTS)
+        labels, layers = self.cuts(field, through, SLICES, *counts)
+        for panel, label, layer in zip(panels, labels, layers, strict=True):
+            image = self.show(panel, layer, across, up, colouring(layers))
+            panel.set_title(f"{field.name} at {label}")
         middles = ", ".join(f"{self.name(axis)} = {self.ticks(axis, 3)[1]:.4g}" for axis in held)
         panels[0].figure.colorbar(image, ax=panels, label=middles and f"at {middles}", pad=0.02)
 
@@ -168,7 +180,8 @@ def draw_solution(
     has_path = len(problem.axes) == 1 and problem.time is not None and len(problem.unknowns) == 2
     count = int(ends[len(fields) - 1]) + has_path
     widest = fields[0].panels
-    columns = 4 if count > 6 else max(widest, count if count <= 3 else 2 + (count > 4 > 2 * widest))
+    # Every field's panels stay in one row.
+    columns = 4 if count > 6 else widest if widest > 1 else 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
     width, height = PANEL_INCHES
     size = max(columns * (width + 0.6 * (widest == 2)), 6.4), max(rows * height, 3.4) + 0.6
@@ -184,7 +197,7 @@ def draw_solution(
     estimate = summary["error_estimate"]
     notes = [summary["verdict"]]
     notes += [] if estimate is None else [f"estimated error {estimate:.1e}"]
-    notes += [f"{summary['seconds']:.1f} s"]
+    notes += [f"{summary['seconds']:.2f} s"]
     notes += [f"{len(fields)} of {len(every)} columns shown"] * (len(fields) < len(every))
     figure.suptitle(problem.name, fontsize=14, fontweight="bold")
     figure.supxlabel("  ·  ".join(notes), fontsize=10, color=VERDICT_COLOURS[summary["verdict"]])

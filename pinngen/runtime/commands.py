@@ -88,7 +88,7 @@ def progress_printer() -> Callable[[Progress], None]:
 
 def announce_verdict(summary: Mapping[str, Any], run: Path) -> int:
     """Print how a run ended, and return the exit status for it."""
-    print(f"{summary['verdict']} after {summary['seconds']:.1f} s. {summary['reason']}")
+    print(f"{summary['verdict']} after {summary['seconds']:.2f} s. {summary['reason']}")
     print(f"Model: {summary['method']}")
     if summary.get("error_against_exact") is not None:
         print(f"Error against the exact solution: {summary['error_against_exact']:.1e}")
