@@ -1,6 +1,18 @@
 """Refuses a problem that is certainly ill-posed, and doubts one that is only suspicious."""
 
+from collections.abc import Iterator
+
 from pinngen.analysis.records import Doubt, Problem
+from pinngen.analysis.wellposed.balance import check_balance
+from pinngen.analysis.wellposed.census import Census
+from pinngen.analysis.wellposed.contradictions import check_contradictions
+from pinngen.analysis.wellposed.counts import check_counts
+from pinngen.analysis.wellposed.faces import check_faces
+from pinngen.analysis.wellposed.findings import Finding
+from pinngen.analysis.wellposed.levels import check_levels
+from pinngen.analysis.wellposed.linearised import Linearised
+from pinngen.analysis.wellposed.structure import Structure, check_equations, find_structure
+from pinngen.analysis.wellposed.suspicions import check_homogeneous, check_robin_signs
 from pinngen.errors import InputError
 
 __all__ = ["check_well_posed"]
@@ -8,11 +20,53 @@ __all__ = ["check_well_posed"]
 
 def check_well_posed(problem: Problem) -> tuple[Doubt, ...]:
     """Return the doubts about `problem`, or raise `InputError` if it has no one solution."""
-    equations = {term.name for term in problem.terms if term.kind == "equation"}
-    if len(equations) < len(problem.unknowns):
-        raise InputError(
-            problem.unknowns[-1].place,
-            f"{len(problem.unknowns)} unknowns need as many equations, not {len(equations)}",
-            "add the missing equation",
-        )
-    return ()
+    linear = Linearised(problem)
+    structure = find_structure(linear)
+    excused = _excused(structure)
+    doubts: dict[object, Doubt] = {}
+    for finding in _findings(linear, structure):
+        if finding.kind in excused:
+            continue
+        if finding.certain:
+            raise InputError(finding.place, finding.cause, finding.fix)
+        doubt = Doubt(finding.place, f"{finding.cause}; {finding.fix}")
+        doubts.setdefault((finding.place, finding.fix), doubt)
+    return tuple(doubts.values())
+
+
+def _excused(structure: Structure) -> set[str]:
+    """The kinds of finding that something besides equations and conditions makes up for.
+
+    Extra freedom excuses an `excess`, and extra information excuses what is `missing`.
+    """
+    return {"excess"} if structure.without_equation else set()
+
+
+def _findings(linear: Linearised, structure: Structure) -> Iterator[Finding]:
+    """The most telling findings come first, since the first certain one ends the search."""
+    time = linear.problem.time
+    systems = [
+        [Census(linear, system, axis) for axis in sorted(system.axes, key=lambda a: a != time)]
+        for system in structure.systems
+    ]
+    yield from check_equations(linear, structure, any(map(_has_spare_conditions, systems)))
+    yield from check_contradictions(linear)
+    for censuses in filter(None, systems):
+        # Spare equations do the work of conditions: u_x = f and u_y = g need only one point.
+        if not any(row in censuses[0].system.conditions for row in structure.spare_equations):
+            yield from check_faces(censuses)
+            yield from check_counts(censuses)
+            yield from check_balance(censuses)
+        yield from check_robin_signs(censuses)
+    yield from check_levels(linear)
+    yield from check_homogeneous(linear)
+
+
+def _has_spare_conditions(censuses: list[Census]) -> bool:
+    counted = {row for census in censuses for row in census.positions}
+    return any(
+        census.has_surplus
+        or (census.places and census.is_singular(census.counts[0][0]))
+        or not counted.issuperset(census.system.conditions)
+        for census in censuses
+    )

@@ -1,0 +1,41 @@
+"""Conditions that cannot both hold where they overlap. At an edge or a corner they may differ."""
+
+import math
+from collections.abc import Iterator
+
+from pinngen.analysis.wellposed.algebra import CONSTANT, Echelon
+from pinngen.analysis.wellposed.census import coefficients
+from pinngen.analysis.wellposed.findings import Finding
+from pinngen.analysis.wellposed.linearised import Linearised, Row
+
+
+def check_contradictions(linear: Linearised) -> Iterator[Finding]:
+    # Jets on different faces are different columns, so faces that only meet never clash.
+    uses: dict[object, int] = {}
+    for row in linear.rows:
+        for jet in row.jets.values():
+            uses[jet] = uses.get(jet, 0) + 1
+    rows = [
+        row
+        for row in linear.rows
+        if row.jets and not row.nonlinear and all(uses[jet] > 1 for jet in row.jets.values())
+    ]
+    for point in linear.points_for(rows):
+        echelon = Echelon()
+        seen: list[Row] = []
+        for row in rows:
+            if not row.holds_at(point) or math.isnan(source := row.source(point)):
+                continue
+            if set(echelon.add(coefficients(row, point) | {CONSTANT: source})) == {CONSTANT}:
+                jets = set(row.jets.values())
+                rivals = [other.term for other in seen if jets & set(other.jets.values())]
+                named = " and ".join(f"`{t.text}` (line {t.place.line})" for t in rivals)
+                yield Finding(
+                    "conflict",
+                    True,
+                    row.term.place,
+                    f"`{row.term.text}` contradicts {named or 'itself'}",
+                    "remove one, or correct the place where it holds",
+                )
+                return
+            seen.append(row)

@@ -1,0 +1,171 @@
+"""The text of `pinngen check`: a problem as the compiler understands it, and what it will do."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+import sympy
+
+from pinngen.analysis.floats import Values, evaluate, parameter_values
+from pinngen.analysis.groups import dimensionless_groups
+from pinngen.analysis.notation import spell, written
+from pinngen.analysis.records import Plan, Problem, Term
+from pinngen.compiler import Compilation
+
+WIDTH = 100
+WIDEST_COLUMN = 44  # a longer cell pushes its own row along and leaves the others aligned
+LEGEND = (
+    "Each part's size against the leading part. [x] is the extent of a coordinate or the scale of"
+    " an unknown, and rms(f) the typical size of a factor that varies."
+)
+
+
+def explain(compilation: Compilation, offsets: Sequence[float], scales: Sequence[float]) -> str:
+    """`offsets` and `scales` hold one number for each unknown."""
+    problem = compilation.problem
+    values = parameter_values(problem)
+    doubts = [
+        line for doubt in compilation.doubts for line in _wrap(f"{doubt.place}: {doubt.text}")
+    ]
+    sections = {
+        problem.name: textwrap.wrap(problem.description, WIDTH - 2),
+        "Domain": _table(_domain(problem, values)),
+        "Unknowns": _table(
+            (spell(problem, index, {}), _scale(offset, scale))
+            for index, (offset, scale) in enumerate(zip(offsets, scales, strict=True))
+        ),
+        "Parameters": _table(
+            (parameter.symbol.name, "= " + _constant(parameter.value, values))
+            for parameter in problem.parameters
+        ),
+        "Equations": list(_equations(problem)),
+        "Dimensionless groups": list(_groups(problem, offsets, scales)),
+        "Conditions": _table(_conditions(problem, compilation.plan, values)),
+        "Outputs": _table((out.name, "= " + written(out.value)) for out in problem.outputs),
+        "Exact solution": _exact(problem, compilation.proof),
+        "Plan": list(_plan(problem, compilation.plan)),
+        "Doubts": doubts or ["None."],
+    }
+    return "\n\n".join(
+        "\n".join([title, *(f"  {line}".rstrip() for line in lines)])
+        for title, lines in sections.items()
+        if lines or title == problem.name
+    )
+
+
+def _table(rows: Iterable[Sequence[str]]) -> list[str]:
+    listed = list(rows)
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= WIDEST_COLUMN), default=0)
+        for column in zip(*listed, strict=True)
+    ]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in listed]
+
+
+def _wrap(text: str, hang: int = 2) -> list[str]:
+    return textwrap.wrap(
+        text,
+        WIDTH - 2,
+        subsequent_indent=" " * hang,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _constant(value: sympy.Expr, values: Values) -> str:
+    formula = written(value)
+    plain = value.is_Rational and "/" not in formula
+    return formula if plain else f"{formula} = {evaluate(value, values):.6g}"
+
+
+def _scale(offset: float, scale: float) -> str:
+    # Enough digits for the offset to show against the scale, and no rounding noise.
+    middle = round(offset, 2 - math.floor(math.log10(scale))) or 0.0
+    return f"about {middle:.15g}, give or take {scale:.3g}"
+
+
+def _domain(problem: Problem, values: Values) -> Iterator[tuple[str, str, str]]:
+    for axis, coordinate in enumerate(problem.coordinates):
+        low, high = (_constant(end, values) for end in (coordinate.low, coordinate.high))
+        role = "time" if axis == problem.time else "space"
+        yield (
+            coordinate.symbol.name,
+            f"from {low} to {high}",
+            role + ", periodic" * coordinate.periodic,
+        )
+
+
+def _equations(problem: Problem) -> Iterator[str]:
+    for number, term in enumerate(_terms(problem, "equation"), 1):
+        yield from _wrap(f"{number}. {term.text}", 5)
+        yield from (f"   {line}" for line in _wrap(f"read as {written(term.residual)} = 0"))
+
+
+def _terms(problem: Problem, kind: str) -> list[Term]:
+    return [term for term in problem.terms if term.kind == kind]
+
+
+def _groups(problem: Problem, offsets: Sequence[float], scales: Sequence[float]) -> Iterator[str]:
+    rows = []
+    for number, term in enumerate(_terms(problem, "equation"), 1):
+        for index, group in enumerate(dimensionless_groups(problem, term, offsets, scales)):
+            size = "?" if math.isnan(group.value) else f"{group.value:.3g}"
+            formula = f"= {written(group.formula)}" if index else "(leading)"
+            rows.append(("" if index else f"{number}.", written(group.part), size, formula))
+    yield from _table(rows)
+    yield from _wrap(LEGEND, 0)
+
+
+def _conditions(problem: Problem, plan: Plan, values: Values) -> Iterator[tuple[str, str, str]]:
+    """Time first, then each face in space, bare ones too, then points and linked places."""
+    built_in = {problem.terms[index] for trial in plan.trials for index in trial.terms}
+    places: dict[tuple[tuple[int, float], ...], tuple[str, list[Term]]] = {}
+
+    def terms_at(pins: Iterable[tuple[int, sympy.Expr]], joint: str = ", ") -> list[Term]:
+        held = {(axis, evaluate(value, values)): value for axis, value in pins}
+        key = tuple(sorted(held))
+        names = (f"{problem.coordinates[pin[0]].symbol} = {written(held[pin])}" for pin in key)
+        return places.setdefault(key, (joint.join(names) or "everywhere", []))[1]
+
+    for axis, coordinate in enumerate(problem.coordinates):
+        for end in () if coordinate.periodic or axis == problem.time else (0, 1):
+            terms_at([(axis, (coordinate.low, coordinate.high)[end])])
+    for term in _terms(problem, "condition"):
+        jets = term.residual.free_symbols & problem.jets.keys()
+        linked = [pin for jet in jets for pin in problem.jets[jet].pins]
+        terms_at([*term.fixed, *linked], " and " if linked else ", ").append(term)
+    touched = {
+        pin for key, (_, terms) in places.items() for pin in key if terms and len(dict(key)) == 1
+    }
+    for key in sorted(places, key=lambda key: (len(key), problem.time not in dict(key), key)):
+        label, terms = places[key]
+        if not terms and key[0] not in touched:
+            yield label, "(none)", ""
+        for index, term in enumerate(terms):
+            yield "" if index else label, term.text, "built in" * (term in built_in)
+
+
+def _exact(problem: Problem, proof: str | None) -> list[str]:
+    known = _table(
+        (problem.unknowns[exact.unknown].name, "= " + written(exact.value))
+        for exact in problem.exact
+    )
+    return known + _wrap(proof or "", 0)
+
+
+def _plan(problem: Problem, plan: Plan) -> Iterator[str]:
+    yield "These methods are tried in turn, until the error estimate meets the tolerance:"
+    for number, rung in enumerate(plan.rungs, 1):
+        yield from _wrap(f"{number}. {rung.factory}: {rung.reason}", 3)
+    network = sympy.Symbol("network")
+    for trial in plan.trials:
+        if trial.terms:
+            name = problem.unknowns[trial.unknown].name
+            form = written(trial.lift + trial.mask * network)
+            yield from _wrap(
+                f"A network meets the conditions marked built in exactly: {name} = {form}"
+            )
+    for coordinate, breaks in zip(problem.coordinates, plan.breaks, strict=False):
+        if breaks:
+            places = ", ".join(map(written, breaks))
+            yield from _wrap(f"The given values are not smooth at {coordinate.symbol} = {places}.")
