@@ -22,6 +22,10 @@ class Function:
     arguments: tuple[str, ...]
     statements: tuple[str, ...]
 
+    @property
+    def call(self) -> str:
+        return f"{self.name}({', '.join(self.arguments)})"
+
 
 class Functions:
     """Collects one file's functions. Asking twice for the same one gives the first again."""
@@ -44,6 +48,12 @@ class Functions:
                 tuple(print_body(expression, self.names, self.backend, place)),
             )
         return self.defined[wish, expression]
+
+    def new_symbol(self, wish: str) -> sympy.Symbol:
+        """One that functions can take like the problem's own. Its name is its identifier."""
+        symbol = sympy.Symbol(self.namespace.claim(wish), real=True)
+        self.names[symbol] = symbol.name
+        return symbol
 
     def jets(self) -> dict[str, Jet]:
         """Those that some function takes, by identifier."""

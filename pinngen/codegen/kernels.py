@@ -44,11 +44,26 @@ def stencil(orders: tuple[int, ...]) -> Iterator[tuple[Node, int]]:
         yield tuple(offset for offset, _ in pairs), math.prod(weight for _, weight in pairs)
 
 
+def costly_parts(
+    expression: sympy.Expr, coordinate: sympy.Symbol, allowed: set[sympy.Symbol]
+) -> list[sympy.Expr]:
+    """The outermost functions and roots of the coordinate that hold only allowed symbols."""
+    found = []
+    walk = sympy.preorder_traversal(expression, keys=True)
+    for part in walk:
+        costly = part.is_Function or (part.is_Pow and not part.exp.is_Integer)
+        if costly and isinstance(part, sympy.Expr) and {coordinate} <= part.free_symbols <= allowed:
+            found.append(part)
+            walk.skip()
+    return list(dict.fromkeys(found))
+
+
 class LoopWriter:
     """One kernel's local names, which give way to the user's."""
 
     def __init__(self, functions: Functions, formula: Function) -> None:
-        self.problem, self.names, self.formula = functions.problem, functions.names, formula
+        self.functions, self.formula = functions, formula
+        self.problem, self.names = functions.problem, functions.names
         self.claim = Namespace(functions.namespace.taken).claim
         self.out, self.steps = self.claim("out"), self.claim("steps")
         self.setup: list[str] = []
@@ -59,7 +74,6 @@ class LoopWriter:
             if coordinate.symbol in formula.symbols
         }
         self.constants = formula.arguments[len(self.coordinates) + len(self.jets) :]
-        self.call = f"{formula.name}({', '.join(formula.arguments)})"
 
     def difference(self, name: str, orders: tuple[int, ...], read: Callable[[Node], str]) -> str:
         nodes = [(read(node), weight) for node, weight in stencil(orders)]
@@ -89,8 +103,38 @@ class LoopWriter:
             (self.out, self.steps, samples, points, *self.constants),
             tuple(self.setup),
             (f"for {n} in range(len({self.out})):",),
-            (*body, f"{self.out}[{n}, 0] = {self.call}"),
+            (*body, f"{self.out}[{n}, 0] = {self.formula.call}"),
         )
+
+    def tabulate(
+        self, term: Term, lines: dict[int, str], index: dict[int, str]
+    ) -> tuple[Function, list[str]]:
+        """Computes a factor such as sin(pi*x) once per node of its axis, not once per cell.
+
+        Gives what is left of the formula, and the statements that fetch its inputs for a cell.
+        """
+        functions, fetches, stand_ins = self.functions, {}, {}
+        for axis, line in lines.items():
+            symbol, i = self.problem.coordinates[axis].symbol, index[axis]
+            fetches[symbol] = f"{self.names[symbol]} = {line}[{i}]"
+            allowed = {symbol, *(parameter.symbol for parameter in self.problem.parameters)}
+            worthwhile = term.kind == "equation" and len(index) > 1
+            for part in costly_parts(term.residual, symbol, allowed) if worthwhile else []:
+                factor = functions.add(f"{term.name}_along_{symbol}", part, term.place)
+                stand_in = stand_ins[part] = functions.new_symbol("factor")
+                table = self.claim(f"{stand_in}_nodes")
+                self.setup += [
+                    f"{table} = np.empty(len({line}))",
+                    f"for {i} in range(len({line})):",
+                    f"    {fetches[symbol]}",
+                    f"    {table}[{i}] = {factor.call}",
+                ]
+                fetches[stand_in] = f"{stand_in} = {table}[{i}]"
+        formula = self.formula
+        if stand_ins:
+            rest = term.residual.xreplace(stand_ins)
+            formula = functions.add(f"{term.name}_from_factors", rest, term.place)
+        return formula, [fetches[symbol] for symbol in formula.symbols if symbol in fetches]
 
     def on_grid(self, term: Term) -> tuple[Loop, tuple[int, ...]]:
         """The loop, and for each array that it takes, the position of a jet that reads it."""
@@ -109,7 +153,7 @@ class LoopWriter:
         lines = {
             a: self.claim(f"{name}_nodes") for a, name in self.coordinates.items() if a in index
         }
-        body = [f"{self.coordinates[axis]} = {line}[{index[axis]}]" for axis, line in lines.items()]
+        formula, body = self.tabulate(term, lines, index)
         arrays: dict[object, tuple[str, int]] = {}
         for position, (symbol, jet) in enumerate(self.jets.items()):
             name, unknown = self.names[symbol], self.problem.unknowns[jet.unknown]
@@ -138,7 +182,7 @@ class LoopWriter:
             outer = self.claim("outer")
             loops = [f"for {outer} in np.ndindex({self.out}.shape[:-1]):", loops[-1]]
             body = [f"{i} = {outer}[{k}]" for k, i in enumerate(counters[:-1])] + body
-        body.append(f"{self.out}[{', '.join(counters)}] = {self.call}")
+        body.append(f"{self.out}[{', '.join(counters)}] = {formula.call}")
         loop = Loop(arguments, tuple(self.setup), tuple(loops), tuple(body))
         return loop, tuple(position for _, position in arrays.values())
 

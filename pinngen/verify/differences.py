@@ -147,6 +147,8 @@ def weights_at(line: Array, value: float, order: int) -> tuple[NDArray[np.intp],
     nearest = np.argsort(abs(line - value), kind="stable")[:count]
     unit = np.ptp(line[nearest]) / (count - 1)
     offsets = (line[nearest] - value) / unit
+    if not line[0] - unit <= value <= line[-1] + unit:
+        raise ValueError(f"A held axis does not reach {value:g}.")
     others = [np.delete(offsets, index) for index in range(count)]
     lagrange = [
         np.poly(rest)[-1 - order] / np.prod(own - rest)

@@ -1,0 +1,18 @@
+import pytest
+
+from pinngen.analysis.lowering import lower
+from pinngen.analysis.plan import make_plan
+from pinngen.analysis.records import Plan
+from pinngen.codegen import render
+from pinngen.spec import make_spec
+
+
+@pytest.fixture(scope="session")
+def generate():
+    """The files for a spec's keys. The spec need not be well posed unless it is to have models."""
+
+    def files(*, with_models=False, **keys):
+        problem = lower(make_spec(keys, name="case"))
+        return render(problem, make_plan(problem) if with_models else Plan((), (), ()))
+
+    return files
