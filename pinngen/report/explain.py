@@ -41,7 +41,9 @@ def explain(compilation: Compilation, offsets: Sequence[float], scales: Sequence
         "Equations": list(_equations(problem)),
         "Dimensionless groups": list(_groups(problem, offsets, scales)),
         "Conditions": _table(_conditions(problem, compilation.plan, values)),
-        "Outputs": _table((out.name, "= " + written(out.value)) for out in problem.outputs),
+        "Outputs": _table(
+            (out.name, "= " + written(out.value, problem.jets.keys())) for out in problem.outputs
+        ),
         "Exact solution": _exact(problem, compilation.proof),
         "Plan": list(_plan(problem, compilation.plan)),
         "Doubts": doubts or ["None."],
@@ -98,7 +100,10 @@ def _domain(problem: Problem, values: Values) -> Iterator[tuple[str, str, str]]:
 def _equations(problem: Problem) -> Iterator[str]:
     for number, term in enumerate(_terms(problem, "equation"), 1):
         yield from _wrap(f"{number}. {term.text}", 5)
-        yield from (f"   {line}" for line in _wrap(f"read as {written(term.residual)} = 0"))
+        yield from (
+            f"   {line}"
+            for line in _wrap(f"read as {written(term.residual, problem.jets.keys())} = 0")
+        )
 
 
 def _terms(problem: Problem, kind: str) -> list[Term]:
@@ -109,9 +114,17 @@ def _groups(problem: Problem, offsets: Sequence[float], scales: Sequence[float])
     rows = []
     for number, term in enumerate(_terms(problem, "equation"), 1):
         for index, group in enumerate(dimensionless_groups(problem, term, offsets, scales)):
+            sizes = group.formula.free_symbols - {p.symbol for p in problem.parameters}
             size = "?" if math.isnan(group.value) else f"{group.value:.3g}"
-            formula = f"= {written(group.formula)}" if index else "(leading)"
-            rows.append(("" if index else f"{number}.", written(group.part), size, formula))
+            formula = f"= {written(group.formula, sizes)}" if index else "(leading)"
+            rows.append(
+                (
+                    "" if index else f"{number}.",
+                    written(group.part, problem.jets.keys()),
+                    size,
+                    formula,
+                )
+            )
     yield from _table(rows)
     yield from _wrap(LEGEND, 0)
 
@@ -156,15 +169,13 @@ def _exact(problem: Problem, proof: str | None) -> list[str]:
 def _plan(problem: Problem, plan: Plan) -> Iterator[str]:
     yield "These methods are tried in turn, until the error estimate meets the tolerance:"
     for number, rung in enumerate(plan.rungs, 1):
-        yield from _wrap(f"{number}. {rung.factory}: {rung.reason}", 3)
+        yield from _wrap(f"{number}. {rung.reason}", 3)
     network = sympy.Symbol("network")
+    if plan.trials:
+        yield "A deep network meets the conditions marked built in exactly, by taking the form"
     for trial in plan.trials:
-        if trial.terms:
-            name = problem.unknowns[trial.unknown].name
-            form = written(trial.lift + trial.mask * network)
-            yield from _wrap(
-                f"A network meets the conditions marked built in exactly: {name} = {form}"
-            )
+        form = written(trial.lift + trial.mask * network, {network})
+        yield from _wrap(f"   {problem.unknowns[trial.unknown].name} = {form}", 7)
     for coordinate, breaks in zip(problem.coordinates, plan.breaks, strict=False):
         if breaks:
             places = ", ".join(map(written, breaks))

@@ -228,3 +228,9 @@ Robin sign:
   equations: T_t = T_xx
   conditions: ["T(x, 0) = 1", "T(1, t) = 0", "-T_x(0, t) = 5*(T(0, t) - 1)"]
   doubt: feeds energy in
+powers of the domain's size past the range of floats:
+  domain: {x: [0, 1e-100]}
+  unknowns: u(x, t)
+  equations: u_t + u*u_x + u_xxxx = 0
+  conditions: ["u(x, 0) = x", u = 0 on boundary]
+  refusal: needs 2 conditions on x = 0

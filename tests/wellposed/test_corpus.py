@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import sympy
 import yaml
-from pinngen.analysis.lowering import lower
 
+from pinngen.analysis.lowering import lower
 from pinngen.analysis.wellposed import check_well_posed
 from pinngen.errors import InputError
 from pinngen.spec import make_spec

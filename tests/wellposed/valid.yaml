@@ -526,7 +526,7 @@ Thomas-Fermi:
   unknowns: y(x)
   equations: y'' = y^1.5/sqrt(x)
   conditions: [y(0) = 1, y(1) = 0]
-  spare: [0, 1] # needed in truth, but a singular end is not held to them
+  spare: [1] # needed in truth, but a singular end is not held to it
 a planet:
   unknowns: x(t), y(t)
   equations: [x'' = -x/(x^2 + y^2)^1.5, y'' = -y/(x^2 + y^2)^1.5]

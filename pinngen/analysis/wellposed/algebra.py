@@ -5,6 +5,7 @@ It is in plain Python because importing NumPy would take longer than all the che
 
 import cmath
 import math
+import statistics
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 
@@ -35,14 +36,16 @@ class Echelon:
         return rest
 
 
-def determinant(rows: Sequence[Mapping[Hashable, float]]) -> float:
-    """Of a square matrix whose columns are numbered."""
+def determinant_root(rows: Sequence[Mapping[Hashable, float]]) -> float:
+    """The signed nth root of an n by n determinant, which unlike it stays within range."""
     echelon = Echelon()
     if not all(echelon.add(row) for row in rows):
         return 0.0
     columns = [column for column in echelon.pivots if isinstance(column, int)]
     swaps = sum(later < first for i, first in enumerate(columns) for later in columns[i:])
-    return math.prod((row[pivot] for pivot, row in echelon.pivots.items()), start=(-1.0) ** swaps)
+    pivots = [row[pivot] for pivot, row in echelon.pivots.items()]
+    sign = (-1.0) ** (swaps + sum(pivot < 0 for pivot in pivots))
+    return sign * math.exp(statistics.fmean(math.log(abs(pivot)) for pivot in pivots))
 
 
 def assign(weights: Sequence[Sequence[int]]) -> tuple[list[int], list[int], list[int]]:

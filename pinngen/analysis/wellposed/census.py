@@ -66,7 +66,8 @@ class Census:
     def counts(self) -> list[tuple[Values, int]]:
         """The number of conditions on lines parallel to the axis, through sample points."""
         rows = list(self.positions)
-        return [(point, rank(rows, point)) for point in self.linear.points_for(rows)]
+        points = self.linear.points_for(rows) if self.system.axes[1:] else self.linear.points(1)
+        return [(point, rank(rows, point)) for point in points]
 
     @property
     def has_surplus(self) -> bool:
@@ -105,14 +106,15 @@ class Census:
         signs = set()
         for state in states:
             values = [self.leading_at({**point, **state}, position) for position in line]
-            if not all(abs(value) > 1e-3 * max(map(abs, values)) for value in values):
-                return False
             signs |= {value > 0 for value in values}
-        return len(signs) == 1
+            least = 1e-3 ** (1 / len(self.system.unknowns)) * max(map(abs, values))
+            if len(signs) > 1 or not all(abs(value) > least for value in values):
+                return False
+        return True
 
     def is_singular(self, point: Values) -> bool:
         """Whether the order drops somewhere on the line, even for an arbitrary solution."""
-        return not self.keeps_order(point, self.linear.all_states[-1:])
+        return not self.keeps_order(point, [self.linear.generic_state])
 
     def suggest(self, end: int, point: Values) -> str:
         """The condition most likely to be missing on a face, in the spec's syntax."""

@@ -6,7 +6,7 @@ from pinngen.analysis.floats import Values
 from pinngen.analysis.wellposed.census import Census, rank
 from pinngen.analysis.wellposed.findings import Finding, counted
 
-MOST_LINES = 5
+MOST_LINES = 3
 
 
 def check_counts(censuses: Sequence[Census]) -> Iterator[Finding]:
@@ -43,11 +43,14 @@ def _too_few(
     census: Census, censuses: Sequence[Census], point: Values, count: int
 ) -> Iterator[Finding]:
     linear, order = census.linear, census.order.total
-    regular = census.keeps_order(point, linear.all_states)
+    singular = census.is_singular(point)
+    # Whatever multiplies its rate of change, a field that evolves has to start from somewhere.
+    evolves = census.axis == linear.problem.time and len(censuses) > 1
+    regular = not singular and (evolves or census.keeps_order(point, linear.all_states))
     ends = [0, 1]
-    if not regular and census.is_singular(point):
+    if singular:
         # A singular end may need nothing; one that is not usually takes half the conditions.
-        values = {**point, **linear.all_states[-1]}
+        values = {**point, **linear.generic_state}
         bounds = linear.bounds[census.axis]
         ends = [end for end in ends if abs(census.leading_at(values, bounds[end])) > 0]
         if count >= order // 2 * len(ends):
@@ -81,7 +84,8 @@ def _may_be_supplied(census: Census, censuses: Sequence[Census]) -> bool:
     steady_transport = problem.time not in system.axes and all(
         sum(jet.orders) <= 1 for row in system.equations for jet in row.jets.values()
     )
-    if steady_transport and census.order.total == 1 and any(other.places for other in others):
+    curved = system.coefficient_symbols - census.linear.constants.keys()
+    if steady_transport and curved and any(other.places for other in others):
         return True
     # With u(1, t) = c(t), the initial value of u gives that of c.
     return any(

@@ -12,8 +12,6 @@ from pinngen.analysis.wellposed.census import Census, rank
 from pinngen.analysis.wellposed.findings import Finding, counted
 from pinngen.analysis.wellposed.symbol import decaying_modes, freeze
 
-MOST_POINTS = 24
-
 
 def check_faces(censuses: Sequence[Census]) -> Iterator[Finding]:
     """`censuses` are those of one system, with time first."""
@@ -45,7 +43,7 @@ def _check_face(census: Census, end: int, others: Sequence[Census]) -> Iterator[
 
     counts = [(rank(rows, point), point) for point, _ in census.counts]
     counts.sort(key=lambda pair: pair[0])
-    for count, point in counts[: MOST_POINTS if varies else 1]:
+    for count, point in counts if varies else counts[:1]:
         likely = linear.likely_states
         if count >= census.order.total or any(needed(point, state) <= count for state in likely):
             continue

@@ -2,14 +2,14 @@
 
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import sympy
 
 from pinngen.analysis.floats import Values, evaluate, parameter_values
-from pinngen.analysis.records import Problem, Term
+from pinngen.analysis.records import Jet, Problem, Term
 
 WILD_STATES = 8
 # The cube roots of primes are independent irrationals, so their multiples fill a box evenly.
@@ -73,6 +73,10 @@ class Linearised:
     def length(self, axis: int) -> float:
         return self.bounds[axis][1] - self.bounds[axis][0]
 
+    def per_length(self, orders: Iterable[int]) -> float:
+        """The size of a derivative of something that varies by 1 across the domain."""
+        return math.prod(1 / self.length(axis) for axis, n in enumerate(orders) for _ in range(n))
+
     def points(self, count: int) -> Iterator[Values]:
         """The same well-spread inner points each time, with the parameters' values."""
         for index in range(1, count + 1):
@@ -81,9 +85,18 @@ class Linearised:
                 for axis, symbol in enumerate(self.symbols)
             }
 
-    def points_for(self, rows: list[Row]) -> Iterator[Values]:
-        """Enough points to tell apart the parts of a face on which `rows` hold."""
-        return self.points(5 if all(row.term.where is sympy.true for row in rows) else 200)
+    def points_for(self, rows: list[Row]) -> list[Values]:
+        """A few points from each of the parts into which `rows` divide a face."""
+        partial = {
+            (row.term.where, row.term.fixed): row
+            for row in rows
+            if row.term.where is not sympy.true
+        }
+        parts: dict[tuple[bool, ...], list[Values]] = {}
+        for point in self.points(400 if partial else 8):
+            part = tuple(row.holds_at(point) for row in partial.values())
+            parts.setdefault(part, []).append(point)
+        return [point for points in parts.values() for point in points[:8]]
 
     @cached_property
     def stated(self) -> dict[int, tuple[float, float]]:
@@ -126,14 +139,25 @@ class Linearised:
         states: list[dict[sympy.Symbol, float]] = [{} for _ in range(WILD_STATES)]
         for symbol, jet in self.problem.jets.items():
             low, high = self.stated.get(jet.unknown, (0.0, 0.0))
-            size = max(-low, high) or 1.0
-            size /= math.prod(self.length(axis) ** n for axis, n in enumerate(jet.orders))
             one_sign = not any(jet.orders) and low * high >= 0 and low + high != 0
             signs = [math.copysign(1, low + high)] * 2 if one_sign else [1.0, -1.0]
             factors = [sign * 10**power for sign in signs for power in (-5, -0.7, 0.7, 5)]
             for state, factor in zip(states, draw.sample(factors, WILD_STATES), strict=True):
-                state[symbol] = size * factor * draw.uniform(1, 1.5)
-        return [*self.likely_states, *states]
+                state[symbol] = abs(self._size(jet)) * factor * draw.uniform(1, 1.5)
+        return [*self.likely_states, *states, self.generic_state]
+
+    @cached_property
+    def generic_state(self) -> Values:
+        """One of ordinary size in which nothing vanishes by chance."""
+        draw = random.Random(0)
+        return {
+            symbol: self._size(jet) * draw.uniform(0.3, 0.9)
+            for symbol, jet in self.problem.jets.items()
+        }
+
+    def _size(self, jet: Jet) -> float:
+        size = max(self.stated.get(jet.unknown, [0.0]), key=abs) or 1.0
+        return size * self.per_length(jet.orders)
 
     def _position(self, axis: int, value: sympy.Expr) -> float:
         position, (low, high) = evaluate(value, self.constants), self.bounds[axis]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 
 from pinngen.analysis.floats import Values, add_up
-from pinngen.analysis.wellposed.algebra import CANCELLED, determinant, root_directions
+from pinngen.analysis.wellposed.algebra import CANCELLED, determinant_root, root_directions
 from pinngen.analysis.wellposed.linearised import Linearised
 from pinngen.analysis.wellposed.structure import System
 
@@ -32,17 +32,18 @@ def freeze(system: System, values: Values) -> Symbol:
 def leading(linear: Linearised, system: System, symbol: Symbol, axis: int) -> float:
     """The coefficient of the highest derivative along `axis`. Where it is 0, the order drops."""
     order = system.orders[axis]
-    rates = [math.sqrt(2.1 + each) / linear.length(each) for each in range(len(linear.bounds))]
-    rates[axis] = 1.0
+    # Derivatives along the other axes stand as unrelated numbers, so only true cancellation shows.
+    rates = [math.sqrt(2.1 + each) for each in range(len(linear.bounds))]
     rows: list[dict[Hashable, float]] = []
     for shift, entries in zip(order.row_shift, symbol, strict=True):
         rows.append({})
         for column, orders, slope in entries:
             if orders[axis] == shift + order.column_shift[column]:
-                value = slope * math.prod(map(pow, rates, orders))
+                across = [n * (each != axis) for each, n in enumerate(orders)]
+                value = slope * linear.per_length(across) * math.prod(map(pow, rates, across))
                 rows[-1][column] = rows[-1].get(column, 0.0) + value
     finite = all(math.isfinite(value) for row in rows for value in row.values())
-    return determinant(rows) if finite else math.nan
+    return determinant_root(rows) if finite else math.nan
 
 
 def decaying_modes(
@@ -59,7 +60,7 @@ def decaying_modes(
         matrix.append({})
         for column, orders, slope in entries:
             if slope and orders[axis] + orders[other] == sum(orders):
-                entry: Polynomial = matrix[-1].setdefault(column, {})
+                entry = matrix[-1].setdefault(column, {})
                 entry[orders[axis], orders[other]] = slope * unit ** orders[other]
     try:
         return sum(
@@ -74,9 +75,9 @@ def decaying_modes(
 def _factors(matrix: Sequence[dict[int, Polynomial]]) -> list[Polynomial]:
     """The determinant, in factors if the coupling is too weak to matter at high frequency."""
     if all(
-        (set(entry) == {(0, 0)}) == (column != index)
+        (set(row.get(column, ())) == {(0, 0)}) == (column != index)
         for index, row in enumerate(matrix)
-        for column, entry in ({index: {}} | row).items()
+        for column in {index, *row}
     ):
         return [row.get(index, {}) for index, row in enumerate(matrix)]
 
