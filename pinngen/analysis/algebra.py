@@ -18,6 +18,9 @@ from pinngen.spec.text import MAX_NESTING
 MAX_SIZE = 50_000
 _MAX_BITS = 12_000  # of an exact numerator or denominator; Python prints no more than 14,000
 _DIGITS = 40
+_DEEP = 12
+_MAX_CASES = 32
+_ARITHMETIC = (sympy.Add, sympy.Mul)
 _NOT_REAL = (sympy.I, sympy.zoo, sympy.nan, sympy.oo, -sympy.oo)
 
 
@@ -80,10 +83,23 @@ def _cost(base: sympy.Expr, exponent: sympy.Expr) -> int:
     if base.is_Mul:
         return sum(_cost(factor, exponent) for factor in base.args)
     whole = exponent.as_coeff_Add()[0]
-    return int(abs(whole.p)) * _bits(base) if base.is_Rational and whole.is_Rational else 0
+    exact = base.is_Rational and whole.is_Rational and whole != 0
+    return int(max(abs(whole.p), whole.q)) * _bits(base) if exact else 0
+
+
+def _is_deep(*arguments: object) -> bool:
+    return any(isinstance(part, sympy.Expr) and extent(part)[1] > _DEEP for part in arguments)
+
+
+def _verbatim(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.Expr:
+    """A call that SymPy does not try to simplify, which takes time exponential in the depth."""
+    value = function(*arguments, evaluate=False)
+    return sympy.Float(float64(value, {}), _DIGITS) if value.is_number else bounded(value)
 
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    if _is_deep(base, exponent):
+        return _verbatim(sympy.Pow, base, exponent)
     costly = _cost(base, exponent) > _MAX_BITS // 2
     if base.is_number and exponent.is_number:
         value = float64(sympy.Pow(base, exponent, evaluate=False), {})
@@ -111,20 +127,37 @@ def exponential(argument: sympy.Expr) -> sympy.Expr:
 def absolute(argument: sympy.Expr) -> sympy.Expr:
     """Every value here is real, even where SymPy cannot tell."""
     value = sympy.Abs(argument)
-    if value.has(sympy.re, sympy.im, sympy.arg, sympy.conjugate):
+    if value.atoms(sympy.re, sympy.im, sympy.arg, sympy.atan2) - argument.atoms(sympy.atan2):
         return argument * sympy.sign(argument)
     return value
 
 
-_GUARDED = {sympy.Pow: power, sympy.exp: exponential, sympy.Abs: absolute}
+def piecewise(*pieces: tuple[sympy.Expr, sympy.Basic]) -> sympy.Expr:
+    """SymPy writes out every combination of the choices that stand inside a test."""
+    for _, test in pieces:
+        choices = test.atoms(sympy.Piecewise)
+        if math.prod(len(choice.args) for choice in choices) > _MAX_CASES:
+            cause = f"the conditionals inside one test may make at most {_MAX_CASES} cases"
+            raise InputError(None, cause, "test the coordinates directly")
+    return sympy.Piecewise(*pieces)
+
+
+_GUARDED: dict[object, Callable[..., sympy.Basic]] = {
+    sympy.Pow: power,
+    sympy.exp: exponential,
+    sympy.Abs: absolute,
+    sympy.Piecewise: piecewise,
+}
 
 
 def construct(function: Callable[..., sympy.Basic], *arguments: sympy.Basic) -> sympy.Basic:
     """`function(*arguments)`, for any SymPy class."""
     try:
+        if _is_deep(*arguments) and function not in _ARITHMETIC and isinstance(function, type):
+            return _verbatim(function, *arguments)
         return bounded(_GUARDED.get(function, function)(*arguments))
-    except (TypeError, ValueError, ZeroDivisionError):
-        raise InputError(None, "this divides by zero, or is not a real number") from None
+    except (TypeError, ValueError, ArithmeticError):
+        raise InputError(None, "this cannot be worked out as a real number") from None
 
 
 def substitute(value: sympy.Basic, replacements: Mapping[sympy.Basic, sympy.Basic]) -> sympy.Basic:
@@ -169,7 +202,7 @@ def differentiate(value: sympy.Expr, slope: Callable[[sympy.Symbol], sympy.Expr]
         if isinstance(part, sympy.Max | sympy.Min):
             first, rest = arguments[0], part.func(*arguments[1:])
             wins = first >= rest if isinstance(part, sympy.Max) else first <= rest
-            return sympy.Piecewise((slopes[0], wins), (visit(rest), True))
+            return piecewise((slopes[0], wins), (visit(rest), sympy.true))
         terms, size = [], 0
         for index, inner in enumerate(slopes):
             if inner != 0:

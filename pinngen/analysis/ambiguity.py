@@ -59,7 +59,7 @@ def _unknowns(problem: Problem, term: Term) -> set[int]:
 
 
 def _is_elliptic(problem: Problem, axis: int) -> bool:
-    """Whether an equation has second derivatives along every axis, alike, and no first along this."""
+    """Whether an equation spells out the Laplacian, with no first derivative along this axis."""
     for term in problem.terms:
         if term.kind == "equation":
             jets = {s: problem.jets[s] for s in term.residual.free_symbols & problem.jets.keys()}

@@ -62,7 +62,7 @@ class Scope:
         self.space_words: list[Node] = []  # uses of what depends on which axes are space
         self.named_axes: set[int] = set()  # differentiated along by name
         self.differentiating = 0
-        self.outputs_visible = False
+        self.section = "equations"  # the key whose entries are being lowered
         self._meanings: dict[str, Value] = {}
         self._pending: list[str] = []
 
@@ -98,7 +98,7 @@ class Scope:
             return float(algebra.float64(value, self.values))
 
     def varying(self, value: sympy.Basic) -> list[sympy.Symbol]:
-        return sorted(value.free_symbols - self.values.keys(), key=str)
+        return sorted((s for s in value.free_symbols if s not in self.values), key=str)
 
     def position(self, node: Node, axis: int, fix: str = "") -> sympy.Expr:
         """A constant that lies within an axis."""
@@ -115,7 +115,7 @@ class Scope:
         coordinate, jets = self.names.coordinates[axis], self.table.within(value)
         moving = {s for s, jet in jets.items() if axis in self.table.moving_axes(jet)}
         held = [s for s, jet in jets.items() if axis in dict(jet.pins)]
-        if held and (moving or value.has(coordinate)):
+        if held and (moving or value.has(coordinate)) and self.section != "conditions":
             cause = f"it is unclear whether {held[0]} varies under this derivative"
             raise InputError(None, cause, "write the derivative out, term by term")
         switch = first_jump(value, {coordinate, *moving}.__contains__, self.region)
@@ -203,7 +203,7 @@ class Scope:
 
     def _name(self, node: Node) -> Value:
         if entry := self.names.declared.get(node.value):
-            if entry.kind == "output" and not self.outputs_visible:
+            if entry.kind == "output" and self.section != "outputs":
                 raise node.error(f"'{node.value}' is an output", "move it to 'definitions'")
             return self.meaning(node.value, node)
         if node.value in _CONSTANTS:
@@ -227,6 +227,8 @@ class Scope:
         value = self.field(node.children[0])
         return tuple(-part for part in value) if isinstance(value, tuple) else -value
 
+    _subtracted = _negative
+
     def _product(self, node: Node) -> Value:
         factors = [self.field(part) for part in node.children]
         vectors = [factor for factor in factors if isinstance(factor, tuple)]
@@ -243,9 +245,9 @@ class Scope:
 
     def _power(self, node: Node) -> Value:
         base, exponent = node.children
-        if base.kind == "name" and base.value == "E" and "E" not in self.names.declared:
-            if self.varying(value := self.scalar(exponent)):
-                return algebra.exponential(value)
+        euler = base.kind == "name" and base.value == "E" and "E" not in self.names.declared
+        if euler and self.varying(value := self.scalar(exponent)):
+            return algebra.exponential(value)
         return algebra.power(self.scalar(base), self.scalar(exponent))
 
     def _conditional(self, node: Node) -> Value:
@@ -253,7 +255,7 @@ class Scope:
         while node.kind == "conditional":
             value, test, node = node.children
             pieces.append((self.scalar(value), self.test(test)))
-        return construct(sympy.Piecewise, *pieces, (self.scalar(node), True))
+        return construct(sympy.Piecewise, *pieces, (self.scalar(node), sympy.true))
 
     def _comparison(self, node: Node) -> Value:
         sides = [self.scalar(part) for part in node.children[::2]]
@@ -292,9 +294,10 @@ class Scope:
             fix = "to multiply, write '*' before the bracket; for a power, write sin(x)^2"
             raise node.error("only a function can be followed by '('", fix)
         name = head.value
-        if name in self.names.declared or name in _CONSTANTS or self.names.readings(name):
-            stem = name if name in (*self.names.declared, *_CONSTANTS) else None
-            return self._field_at(node, stem or self.names.shorthand(head)[0])
+        if name in self.names.declared or name in _CONSTANTS:
+            return self._field_at(node, name)
+        if self.names.readings(name):
+            return self._field_at(node, self.names.shorthand(head)[0])
         if head is not node.children[0]:
             self.lower(head)
         if name in self.operators:

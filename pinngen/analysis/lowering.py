@@ -43,6 +43,7 @@ def _lower(spec: Spec) -> Problem:
     for number, text in enumerate(spec.equations, 1):
         terms.add("equation", number, text)
     named_axes = set(scope.named_axes)
+    scope.section = "conditions"
     for number, text in enumerate(spec.conditions, 1):
         terms.add("condition", number, text)
     exact = _exact(spec, scope)
@@ -108,7 +109,7 @@ def _coordinates(spec: Spec, scope: Scope) -> tuple[Coordinate, ...]:
 
 
 def _outputs(scope: Scope) -> tuple[Output, ...]:
-    scope.outputs_visible = True
+    scope.section = "outputs"
     outputs = []
     for name, body in scope.names.outputs.items():
         value = scope.scalar(parse_expression(body))

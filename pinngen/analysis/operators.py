@@ -120,7 +120,7 @@ def _piecewise(scope: Scope, head: Node, arguments: Arguments) -> Value:
     covered = sympy.Or(*[test for _, test in pieces])
     if not all(evaluate(covered, point) for point in scope.region.witnesses(covered, 20)):
         raise head.error("these pieces leave a part of the domain out", "end with (value, True)")
-    return construct(sympy.Piecewise, *pieces[:-1], (pieces[-1][0], True))
+    return construct(sympy.Piecewise, *pieces[:-1], (pieces[-1][0], sympy.true))
 
 
 def _relation(relation: Callable[..., sympy.Basic]) -> Operator:

@@ -83,7 +83,7 @@ class Terms:
         free = (self.table.axes_of(residual) | self.table.axes_of(where)) - fixed.keys()
         if idle := free - moving:
             symbol = self.table.coordinates[min(idle)]
-            cause = f"{symbol} is left free in this {term.kind}, but no unknown in it varies in {symbol}"
+            cause = f"{symbol} is left free in this {term.kind}, but no unknown there varies in it"
             raise InputError(
                 None, cause, f"give {symbol} a value, or check the unknowns' arguments"
             )
@@ -127,7 +127,7 @@ class Terms:
                 fix = f"write the value for {symbol}, and give each unknown its arguments"
                 raise InputError(None, f"{cause}, so a bare {symbol} or a normal is unclear", fix)
             if values and axis not in fixed:
-                fixed[axis] = min(values, key=lambda value: self._rank(axis, value))  # noqa: B023
+                fixed[axis] = min(values, key=lambda value: self._rank(axis, value))
         return fixed
 
     def _rank(self, axis: int, value: sympy.Expr) -> int:

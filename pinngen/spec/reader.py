@@ -15,7 +15,7 @@ MAX_BYTES = 1_000_000
 
 # Pasted spaces, and tabs anywhere but in the indentation, where their width would matter.
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
-_AFTER_INDENT = re.compile(r"\S.*|\t[ \t\r]*$", re.MULTILINE)
+_AFTER_INDENT = re.compile(r"\S.*|^[ \t\r]+$", re.MULTILINE)
 _FALSE_BULLET = re.compile("[\u2212\u2010-\u2015\u2022] ")
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _YAML_FIXES = {
@@ -55,7 +55,7 @@ class _Loader(yaml.BaseLoader):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text)
         self.text, self.file = text, file
-        self.depth = self.count = 0
+        self.depth = self.count = self.characters = 0
 
     def document(self) -> Document:
         try:
@@ -116,6 +116,9 @@ class _Loader(yaml.BaseLoader):
     def _text(self, node: yaml.ScalarNode) -> Text:
         start, place = node.start_mark.index, self._place(node.start_mark)
         written = self.text[start : node.end_mark.index]
+        self.characters += len(written)
+        if self.characters > MAX_BYTES:
+            raise InputError(place, f"aliases make this spec longer than {MAX_BYTES:,} characters")
         if _FALSE_BULLET.match(written) and self.text[start - place.column + 1 : start].isspace():
             cause = f"'{written[0]}' could start a list item or be a minus sign"
             raise InputError(place, cause, "start a list item with a plain '- '")

@@ -43,6 +43,7 @@ _EXAMPLES = {
 
 def _one_value(value: Any) -> Text:
     if isinstance(value, Text):
+        value.encode()  # an escape such as "\\ud800" makes text that no file can hold
         return value
     if isinstance(value, list):
         raise ValueError("expected one value, not a list")
@@ -100,7 +101,7 @@ def validate(document: Document, name: str, place: Place) -> Spec:
         raise InputError(place, cause, "see an example with: pinngen init")
     for key in document:
         _check_key(key)
-    given: dict[str, Any] = {str(key): value for key, value in document.items() if value != ""}
+    given: dict[str, Any] = {str(key): value for key, value in document.items() if value}
     given.setdefault("name", Text(name, place))
     try:
         spec = Spec.model_validate({**given, "place": place})

@@ -42,7 +42,7 @@ _FIXES = {
     "[": "use round brackets",
 }
 _OPERANDS = ("NAME", "NUMBER", "FRACTION")
-_FLAT = ("start", "sides", "region", "sum", "product", "divisor", "comparison", "both", "either")
+_NESTING = ("call", "method", "power", "prime", "negative", "opposite", "conditional")
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,8 @@ def _diagnosis(token: lark.Token, seen: list[lark.Token]) -> tuple[str, str]:
             "a comma cannot stand here",
             "write decimals with a point (0.5), and give each entry its own line, after '- '",
         )
-    if seen.count("if") > seen.count("else") and token.type not in _OPERANDS:
+    unanswered = sum((word == "if") - (word == "else") for word in seen)
+    if unanswered > 0 and token.type not in _OPERANDS:
         return "this 'if' has no 'else'", "write 'a if x < 0.5 else b', or 'on' for a place"
     if not token:
         return f"the expression stops short after '{seen[-1] if seen else ''}'", ""
@@ -182,7 +183,7 @@ def _node(tree: lark.Tree[lark.Token], source: Text) -> Node:
         if token is not None:
             starts.append(token.start_pos or 0)
         node = Node(kind, _value(token or ""), children, source, min(starts))
-        depth = max((depth + (kind not in _FLAT) for _, depth in below), default=0)
+        depth = max((depth + (kind in _NESTING) for _, depth in below), default=0)
         if depth > MAX_NESTING:
             raise node.error(TOO_DEEP)
         built[id(subtree)] = node, depth
