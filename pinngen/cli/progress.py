@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rich import progress as widgets
 from rich.console import Console
+from rich.table import Column
 
 from pinngen.runtime.commands import describe_progress, progress_printer
 from pinngen.runtime.session import Progress
@@ -16,12 +17,13 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
     if not console.is_terminal:
         yield progress_printer()
         return
+    text = Column(ratio=1, no_wrap=True)  # on a narrow terminal, only the text is cut
     columns = (
         widgets.TimeElapsedColumn(),
-        widgets.BarColumn(bar_width=20),
-        widgets.TextColumn("{task.description}", markup=False),
+        widgets.BarColumn(bar_width=12),
+        widgets.TextColumn("{task.description}", markup=False, table_column=text),
     )
-    with widgets.Progress(*columns, console=console, transient=True, refresh_per_second=5) as bar:
+    with widgets.Progress(*columns, console=console, transient=True, expand=True) as bar:
         task = bar.add_task("starting", total=None)
 
         def show(progress: Progress) -> None:

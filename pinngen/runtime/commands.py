@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -70,7 +71,8 @@ def read_plain_points(path: Path, names: Sequence[str]) -> Table:
 
 
 def describe_progress(progress: Progress) -> str:
-    best = "" if progress.estimate is None else f" (best error {progress.estimate:.1e})"
+    known = progress.estimate is not None and math.isfinite(progress.estimate)
+    best = f" (best error {progress.estimate:.1e})" if known else ""
     return f"{progress.stage}: {progress.detail}{best}"
 
 

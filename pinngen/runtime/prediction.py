@@ -15,7 +15,7 @@ from pinngen.runtime.plain_tables import Table, write_plain_table
 from pinngen.runtime.problem import Problem, UsageError
 from pinngen.runtime.runs import SUMMARY_FILE, files_of_run, load_run
 
-POINTS_PER_CHUNK = 1024  # keeps a wide layer's activations near the cache
+POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhile share
 FACE_SLACK = 1e-6  # of an axis: 6.28319 is still 2*pi
 
 

@@ -148,7 +148,7 @@ def test_only_a_sound_run_of_this_problem_loads(solver):
 
 def test_predict_is_exact_row_for_row(solver):
     solver("train --out run")
-    x, t = np.random.default_rng(0).random((2, 2500))
+    x, t = np.random.default_rng(0).random((2, 10_000))
     np.savetxt("points.csv", np.c_[t, x], "%.17g", ",", header="t,x")
     solver("predict run points.csv --out values.csv")
     assert Path("values.csv").read_text().startswith("x,t,u,flux\n")
