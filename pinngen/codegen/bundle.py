@@ -10,6 +10,7 @@ from pathlib import Path
 from pinngen.codegen.text import WIDTH, comment
 
 PACKAGE = "pinngen"
+RUFF_DEFAULT_WIDTH = 88  # an import wrapped to fit this is in order at any greater width too
 ROOT = Path(__file__).parents[2]
 
 
@@ -127,7 +128,7 @@ def import_block(imports: Iterable[Import]) -> str:
     for (section, is_from, module, _), names in sorted(lines.items()):
         head = f"from {module} import " if is_from else "import "
         line = head + ", ".join(names)
-        if len(line) > WIDTH:
+        if len(line) > RUFF_DEFAULT_WIDTH:
             line = head + "(\n" + "".join(f"    {name},\n" for name in names) + ")"
         sections.setdefault(section, []).append(line)
     return "\n\n".join("\n".join(section) for section in sections.values())

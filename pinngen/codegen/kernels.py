@@ -16,6 +16,7 @@ from pinngen.codegen.rendering import render_template
 from pinngen.codegen.text import literal, tuple_of
 
 DEEPEST_LOOP = 4  # further axes share one loop, as Python limits how deep blocks may nest
+MOST_FACTORS = 6  # tabulated per axis; each adds a tenth of a second of compilation
 Node = tuple[int, ...]
 
 
@@ -55,7 +56,7 @@ def costly_parts(
         if costly and isinstance(part, sympy.Expr) and {coordinate} <= part.free_symbols <= allowed:
             found.append(part)
             walk.skip()
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found))[:MOST_FACTORS]
 
 
 class LoopWriter:

@@ -50,7 +50,7 @@ def name_symbols(problem: Problem) -> dict[sympy.Symbol, str]:
     wishes |= {parameter.symbol: parameter.symbol.name for parameter in problem.parameters}
 
     def needs_change(symbol: sympy.Symbol) -> bool:
-        name = symbol.name
+        name: str = symbol.name
         return name != wishes[symbol] or name != Namespace().claim(name)
 
     namespace = Namespace()

@@ -208,6 +208,8 @@ class Printer:
             return self.call(INVERSES[kind], [1 / arguments[0]])
         if kind in ("re", "conjugate"):
             return self.print(arguments[0])
+        if kind == "arg":
+            return self.call("atan2", [sympy.S.Zero, arguments[0]])
         if kind == "Heaviside":
             x, at_zero = arguments
             steps = [(sympy.S.Zero, x < 0), (sympy.S.One, x > 0), (at_zero, sympy.true)]
@@ -283,6 +285,8 @@ class Printer:
     ) -> Code:
         """One piece's value. Its inputs pass gradients only where the piece is the one taken."""
         value, test = pieces[index]
+        if value.is_Integer and not self.backend.on_tensors:
+            return print_number(sympy.Float(value))  # in Numba, 2 ** -1 is 0
         if not self.backend.on_tensors or stays_finite(value):
             return self.operand(value, whole)
         tests = [f"~{self.print(earlier).within(Binding.ATOM)}" for _, earlier in pieces[:index]]

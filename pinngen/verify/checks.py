@@ -145,7 +145,7 @@ class TermChecks:
         values = np.where(random.random(FORMULA_POINTS) < 0.3, abs(values), values)
         alone = np.arange(shape[0])[:, None] == random.integers(max(shape[0], 1), size=shape[1])
         far = random.uniform(0, 40, FORMULA_POINTS)
-        decades = [
+        decades: list[Any] = [
             0,
             random.uniform(-4, 4, shape),
             alone * far,
@@ -228,7 +228,7 @@ class TermChecks:
         if len(rows) < FEWEST_POINTS:
             return "skipped", "the residual is not finite and smooth on the fields tried"
         found = np.array([residuals(fields, points, self.steps / k, rows) for k in (1, 2)])
-        errors = abs(found - reference.evaluate(points, exact)[rows])
+        errors: Array = abs(found - reference.evaluate(points, exact)[rows])
         passed, order = convergence(errors, rounding[rows], weight[rows])
         return judge(passed, describe_order(order))
 

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
-from numba import config
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -73,7 +73,7 @@ class Kernel:
             inner[axis] = nodes[axis][margin : len(nodes[axis]) - margin]
         fixed = dict(self.fixed)
         if self.grid_loop is None:
-            found = [float(self.hold(entry, nodes, values)[0]) for entry in self.derivatives]
+            found = [self.hold(entry, nodes, values)[0] for entry in self.derivatives]
             where = [fixed[axis] for axis in self.coordinates]
             return np.array(self.formula(*where, *found, *self.constants))
         loop, first = self.grid_loop, self.free[0]
@@ -87,8 +87,9 @@ class Kernel:
             coordinates = [where[axis] for axis in self.coordinates]
             loop(out[start:stop], steps, *slabs, *coordinates, *self.constants)
 
-        threads = min(config.NUMBA_NUM_THREADS, out.size // CELLS_PER_THREAD, len(out))
-        if threads <= 1:
+        threads = min(out.size // CELLS_PER_THREAD, len(out))
+        threads = min(threads, numba.get_num_threads()) if threads > 1 else 1
+        if threads == 1:
             fill(0, len(out))
         else:
             edges = [len(out) * index // threads for index in range(threads + 1)]
@@ -102,7 +103,7 @@ class Kernel:
 
     def hold(
         self, entry: Derivative, nodes: Sequence[Array], values: Sequence[Array]
-    ) -> tuple[Array | float, list[int]]:
+    ) -> tuple[Any, list[int]]:
         """The unknown, differentiated and evaluated along its held axes; and the axes left."""
         axes = list(self.unknown_axes[entry.unknown])
         array = np.ascontiguousarray(values[entry.unknown], dtype=np.float64)

@@ -1,13 +1,16 @@
 """The kernels against residuals worked out by calculus, with no solver involved."""
 
 import math
+import re
+import sys
 
+import numba
 import numpy as np
 import pytest
 
+from pinngen.codegen.bundle import ROOT
 from pinngen.codegen.files import load_source
 from pinngen.codegen.kernels import central_weights
-from pinngen.verify import differences
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +61,7 @@ def test_grids_are_exact_on_quadratics_inside_on_a_face_and_between_nodes(kernel
 
 
 def test_threads_share_a_grid_without_seams(kernels, monkeypatch):
-    monkeypatch.setattr(differences.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(numba, "get_num_threads", lambda: 3)
     nodes, values = grid(703, 502)
     expected = equation(nodes[0][1:-1, None], nodes[1][1:-1])
     np.testing.assert_allclose(kernels[0].on_grid(nodes, values), expected, atol=1e-8)
@@ -74,3 +77,15 @@ def test_a_grid_that_would_give_a_wrong_answer_is_refused(kernels):
         kernels[0].on_grid(*grid(7, 2))
     with pytest.raises(ValueError, match="does not reach 2"):
         kernels[0].on_grid((x / 2, y), (u, k))
+
+
+def test_the_example_in_the_manual(generate, monkeypatch):
+    page = (ROOT / "docs" / "verification.md").read_text(encoding="utf-8")
+    keys = {"domain": {"x": [0, 1], "t": [0, 1]}, "unknowns": "u", "parameters": {"alpha": 0.1}}
+    source = generate(equations="u_t = alpha*u_xx", **keys)["fd_kernels.py"]
+    monkeypatch.setitem(sys.modules, "fd_kernels", load_source("fd_kernels", source))
+    scope = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], scope)
+    assert scope["residual"].shape == (199, 399)
+    assert 0 < abs(scope["residual"]).max() < 1e-4
+    assert 0 < abs(scope["table"][0, 0]) < 1e-5
