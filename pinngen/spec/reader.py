@@ -23,6 +23,7 @@ _YAML_FIXES = {
     "sequence entries": "start a list on its own line; write a minus sign with no space after it",
     "mapping values": "check the indentation, and put quotes around text that holds ': '",
     "single document": "keep one problem in a file",
+    "'`'": "remove the ``` lines around the spec",
     "alias": "a line cannot start with '*'; end the line before with it",
 }
 

@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainValidator,
     ValidationError,
     WithJsonSchema,
@@ -79,7 +80,7 @@ class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     place: SkipJsonSchema[Annotated[Place, PlainValidator(lambda place: place)]]
-    name: Key = Text("", Place(""))
+    name: Key = Field(default_factory=lambda: Text("", Place("")))
     description: Key | None = None
     domain: dict[Key, Bounds]
     time: Key | None = None

@@ -73,6 +73,8 @@ def test_values(problem, text, reference):
         assert float(value.subs(x, point)) == pytest.approx(float(reference(point)))
 
 
+WORDS = """u u_x x t 0 1 ( ) , + - * / ^ ' = < if else on or and not boundary [ ]
+u( diff( dn( grad( div( max( Piecewise( .diff( ² True"""
 ARITHMETIC = st.recursive(
     st.sampled_from(["x", "t", "2.0", "0.5", "3.0"]),
     lambda inner: st.one_of(
@@ -103,51 +105,7 @@ def test_precedence_is_pythons(problem, text):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                "u",
-                "u_x",
-                "x",
-                "t",
-                "0",
-                "1",
-                "(",
-                ")",
-                ",",
-                "+",
-                "-",
-                "*",
-                "/",
-                "^",
-                "'",
-                "=",
-                "<",
-                "if",
-                "else",
-                "on",
-                "or",
-                "and",
-                "not",
-                "boundary",
-                "[",
-                "]",
-                "u(",
-                "diff(",
-                "dn(",
-                "grad(",
-                "div(",
-                "max(",
-                "Piecewise(",
-                ".diff(",
-                "²",
-                "True",
-            ]
-        ),
-        max_size=9,
-    )
-)
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=9))
 def test_any_text_is_understood_or_refused_at_a_place(problem, words):
     try:
         terms = problem(conditions="u " + " ".join(words)).terms
