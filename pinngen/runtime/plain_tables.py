@@ -37,7 +37,7 @@ def read_plain_table(path: Path, names: Sequence[str]) -> Table:
         try:
             header = [cell.strip("# \t") for cell in next(rows, [])]
             columns = [find_once(name, header) for name in names]
-            for row in filter(None, rows):
+            for row in filter(any, rows):  # a blank row may still have its commas
                 if len(row) != len(header):
                     raise ValueError(f"{len(row)} cells stand under {len(header)} headers")
                 numbers.extend([float(row[column]) for column in columns])

@@ -173,7 +173,7 @@ def test_what_is_written_reads_back_exactly(tmp_path_factory, rows, suffix):
 def test_the_plain_reader_takes_what_numpy_and_spreadsheets_write(tmp_path):
     path = tmp_path / "points.csv"
     path.write_text(
-        '\ufeff# t, name, x\r\n10,"a, b",0.25\r\n\r\n1500,c,-1.5\r\n', "utf-8", newline=""
+        '\ufeff# t, name, x\r\n10,"a, b",0.25\r\n ,,\r\n1500,c,-1.5\r\n', "utf-8", newline=""
     )
     table = read_plain_table(path, ["x", "t"])
     assert (table.values.tolist(), table.lines.tolist()) == (VALUES, [2, 4])
