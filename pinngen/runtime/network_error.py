@@ -22,6 +22,7 @@ from pinngen.runtime.residual_sampling import (
     LinearisedTerm,
     linearise_terms,
     residual_density,
+    start_of_time,
 )
 from pinngen.runtime.sampling import sample_box, sample_term
 from pinngen.runtime.scales import Scales
@@ -202,9 +203,8 @@ def error_rows(
 def remainder_gain(problem: Problem, term: Term, linear: LinearisedTerm, scale: Tensor) -> float:
     """The error that a dimensionless residual of 1 may cause if it is too rough for the waves."""
     lengths = [axis.length for axis in problem.axes]
-    unit, time = linear.unit(problem, scale), problem.time
-    if time is None and len(lengths) == 1 and len({t.fixed for t in problem.terms if t.fixed}) == 1:
-        time = 0  # conditions at one point make any coordinate act as time
+    unit, start = linear.unit(problem, scale), start_of_time(problem)
+    time = start[0] if start else problem.time
     order = max((jet.orders[time] for jet in term.residual.jets if time is not None), default=0)
     if time is None or not order or time not in term.free:
         rough = linear.response(scale, [RESOLVED_SHARE * length for length in lengths])

@@ -10,7 +10,13 @@ from pinngen.runtime.marquardt import Marquardt
 from pinngen.runtime.network import NetworkModel, towers_for
 from pinngen.runtime.network_error import estimate_accuracy
 from pinngen.runtime.network_loss import NetworkLoss, TermSample, terms_by_place
-from pinngen.runtime.residual_sampling import draw_by_density, linearise_terms, residual_density
+from pinngen.runtime.problem import Problem
+from pinngen.runtime.residual_sampling import (
+    draw_by_density,
+    linearise_terms,
+    residual_density,
+    start_of_time,
+)
 from pinngen.runtime.sampling import sample_box, sample_term
 from pinngen.runtime.session import Candidate, OutOfTimeError, Session
 
@@ -20,11 +26,12 @@ MOST_WEIGHTS = 5000  # the Gram matrix and its factor then take 400 MB
 NETWORK_FLOOR = 1e-8  # about the least error that the normal equations allow
 HOPED_GAIN = 10.0  # in the error, from one width to the next
 
-ROWS_PER_WEIGHT = 3
+ROWS_PER_WEIGHT, SPARE_ROWS = 3, 800
 FEWEST_POINTS = 400
 POOL_FACTOR = 6  # candidates for each point that is used
 CONDITION_WEIGHT = 3.0
 STEPS_PER_DRAW = 4
+HORIZONS = 8  # time is opened up in this many parts
 
 # A width has stalled when this many draws have not cut the residuals by this factor.
 STALL_DRAWS, STALL_GAIN = 5, 1.5
@@ -41,6 +48,7 @@ class DeepNetwork:
             return ""
         training = NetworkTraining(session, rival)
         try:
+            training.follow_time()
             return training.grow_until_spent(target)
         except OutOfTimeError:
             training.offer_best()
@@ -62,6 +70,16 @@ class NetworkTraining:
         self.offered: NetworkModel | None = None
         self.estimate = math.inf
         self.worth_estimating = 3 * session.options.tolerance  # a misfit
+
+    def follow_time(self) -> None:
+        """Fit early times first. Late ones, fitted alone, settle on any solution, often zero."""
+        problem = self.session.problem
+        if not (start := start_of_time(problem)):
+            return
+        for part in range(1, HORIZONS):
+            early = shortened(problem, *start, part / HORIZONS)
+            self.descend(draw_loss(self.session, self.model, early)[0])
+            self.best = self.model
 
     def grow_until_spent(self, target: float) -> str:
         for stage, width in enumerate(NETWORK_WIDTHS):
@@ -86,22 +104,23 @@ class NetworkTraining:
     def train_until_stalled(self, patience: int) -> None:
         session, lowest = self.session, []
         while True:
-            loss, misfit = draw_loss(session, self.model)
-            session.report("deep network", f"{len(self.model.weights)} weights")
+            loss, misfit = draw_loss(session, self.model, session.problem)
             if misfit < self.best_misfit:
                 self.best, self.best_misfit = self.model, misfit
                 if misfit < self.worth_estimating:
                     self.offer_best()
             lowest.append(self.best_misfit)
             stalled = len(lowest) > patience and not lowest[-1] < lowest[-1 - patience] / STALL_GAIN
-            if stalled or session.converged or not loss.batches:
+            if stalled or session.converged:
                 return
-            weights = self.model.weights.data
-            for _ in range(STEPS_PER_DRAW):
-                session.check_clock()
-                if (better := self.optimiser.step(loss, weights)) is None:
-                    break
-                weights = better
+            self.descend(loss)
+
+    def descend(self, loss: NetworkLoss) -> None:
+        self.session.report("deep network", f"{len(self.model.weights)} weights")
+        for _ in range(STEPS_PER_DRAW if loss.batches else 0):
+            self.session.check_clock()
+            if (weights := self.optimiser.step(loss, self.model.weights.data)) is None:
+                break
             self.model = self.model.with_weights(weights)
 
     def offer_best(self) -> None:
@@ -129,26 +148,37 @@ class NetworkTraining:
         return replace(accuracy, error=torch.maximum(accuracy.error, unexplained))
 
 
-def draw_loss(session: Session, model: NetworkModel) -> tuple[NetworkLoss, float]:
-    """The loss at new points, more of them where the residuals are large, and the misfit."""
-    problem, generator = session.problem, session.generator
+def shortened(problem: Problem, axis: int, start: float, share: float) -> Problem:
+    """The problem over a share of one axis, around `start`."""
+    axes, whole = list(problem.axes), problem.axes[axis]
+    low, high = (start + share * (end - start) for end in (whole.low, whole.high))
+    axes[axis] = replace(whole, low=low, high=high)
+    return replace(problem, axes=tuple(axes))
+
+
+def draw_loss(session: Session, model: NetworkModel, region: Problem) -> tuple[NetworkLoss, float]:
+    """The loss at new points of the region, more where the residuals are large, and the misfit."""
+    problem, generator, scale = session.problem, session.generator, session.scales.scale
     equations = sum(term.kind == "equation" for term in problem.terms)
-    inside = max(ROWS_PER_WEIGHT * len(model.weights) // equations, FEWEST_POINTS)
+    rows = ROWS_PER_WEIGHT * len(model.weights) + SPARE_ROWS
+    inside = max(rows // equations, FEWEST_POINTS)
     samples, total = [], 0.0
     for terms in terms_by_place(problem):
         is_equation = any(term.kind == "equation" for term in terms)
         count = inside if is_equation else inside // 8
-        pool = sample_term(problem, terms[0], POOL_FACTOR * count, generator)
+        pool = sample_term(region, terms[0], POOL_FACTOR * count, generator)
         if not len(pool):
             continue
         linear = linearise_terms(problem, model, terms, pool)
-        units = torch.stack([entry.unit(problem, session.scales.scale) for entry in linear])
+        units = torch.stack([entry.unit(problem, scale) for entry in linear])
         factors = (1.0 if is_equation else CONDITION_WEIGHT) / units[:, None]
         sizes = (factors * torch.stack([entry.residuals for entry in linear])).norm(dim=0)
         total += float(sizes.square().mean())
         # A point where the residual is not a number would veto every step.
-        pool, sizes = pool[sizes.isfinite()], sizes[sizes.isfinite()]
-        if len(pool):
-            points = pool[draw_by_density(residual_density(sizes), count, generator)]
+        usable = sizes.isfinite()
+        if usable.any():
+            stiffness = torch.stack([entry.stiffness(problem, scale) for entry in linear]).mean(0)
+            density = residual_density(sizes[usable]) + (stiffness[usable] - 1).clamp(min=0)
+            points = pool[usable][draw_by_density(density, count, generator)]
             samples.append(TermSample(terms, points, factors / math.sqrt(len(points))))
     return NetworkLoss(model, samples), math.sqrt(total) if math.isfinite(total) else math.inf

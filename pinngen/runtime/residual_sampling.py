@@ -32,6 +32,11 @@ class LinearisedTerm:
         response = self.response(scale, [axis.length for axis in problem.axes])
         return response.where(response > 0, 1.0)
 
+    def stiffness(self, problem: Problem, scale: Tensor) -> Tensor:
+        """Each point's response against the mean. It peaks in fronts, whose place it decides."""
+        change = sensitivity(self.slopes, scale.tolist(), [axis.length for axis in problem.axes])
+        return (change / self.unit(problem, scale)).expand_as(self.residuals)
+
 
 def linearise_terms(
     problem: Problem, model: Model, terms: Sequence[Term], points: Tensor
@@ -42,6 +47,18 @@ def linearise_terms(
         jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]
     }
     return [LinearisedTerm(*linearise(problem, term.residual, points, known)) for term in terms]
+
+
+def start_of_time(problem: Problem) -> tuple[int, float] | None:
+    """The axis along which the solution evolves and the value it starts from, if there is one.
+
+    The only coordinate acts as time, whatever its name, when all conditions sit at one point.
+    """
+    axis = 0 if len(problem.axes) == 1 else problem.time
+    pins = [term.fixed for term in problem.terms]
+    pins += [jet.pins for term in problem.terms for jet in term.residual.jets]
+    held = {pin for some in pins for pin in some if pin[0] == axis}
+    return held.pop() if len(held) == 1 else None
 
 
 def residual_density(sizes: Tensor) -> Tensor:
