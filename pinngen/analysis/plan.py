@@ -17,18 +17,24 @@ def make_plan(problem: Problem) -> Plan:
         "If that falls short: a deep network, all weights trained by Levenberg-Marquardt, "
         "which can bend to fronts in any direction.",
     )
-    return Plan((first_rung(problem), deep), find_breaks(problem), trial_functions(problem))
+    axes = len(problem.coordinates)
+    if axes > MOST_MESHED_AXES:
+        reason = f"{axes} coordinates are too many for a mesh"
+        rungs = [sparse_rung(4200, reason), deep]
+    elif axes == MOST_MESHED_AXES:
+        reason = "if the solution is smooth, these are far fewer than a mesh would need"
+        rungs = [sparse_rung(1200, reason), mesh_rung(problem), deep]
+    else:
+        rungs = [mesh_rung(problem), deep]
+    return Plan(tuple(rungs), find_breaks(problem), trial_functions(problem))
 
 
-def first_rung(problem: Problem) -> Rung:
-    if len(problem.coordinates) > MOST_MESHED_AXES:
-        return Rung(
-            "sparse",
-            "SparseFeatures",
-            {},
-            f"Frozen polynomial features, added where they matter: {len(problem.coordinates)} "
-            "coordinates are too many for a mesh.",
-        )
+def sparse_rung(most_weights: int, reason: str) -> Rung:
+    text = f"Frozen features over the whole domain, added where they carry weight: {reason}."
+    return Rung("sparse", "SparseFeatures", {"most_weights": most_weights}, text)
+
+
+def mesh_rung(problem: Problem) -> Rung:
     axis = marching_axis(problem)
     if axis is not None:
         name = problem.coordinates[axis].symbol

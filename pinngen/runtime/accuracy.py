@@ -74,4 +74,4 @@ def claimed_share(difference: Accuracy, residual_ratio: float) -> float:
     once the two have drifted far apart.
     """
     apart = difference.verdict(1.0) == "failed"
-    return 1.0 if apart else min(1.0, max(0.1, 3 * residual_ratio))
+    return 1.0 if apart else min(1.0, max(0.2, 3 * residual_ratio))

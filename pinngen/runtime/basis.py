@@ -98,3 +98,14 @@ def feature_table(
             table = torch.kron(table, table.new_tensor(line.T.copy()))
         tables.append(table)
     return torch.stack(tables)
+
+
+@cache
+def smooth_moments(counts: tuple[int, ...]) -> Reals:
+    """Maps weighted values on a cell's Gauss grid to the lower half of their Legendre moments."""
+    table = np.ones((1, 1))
+    for count in counts:
+        nodes, weights = gauss_rule(count)
+        line = legendre_table(np.array(nodes), count // 2, 0)
+        table = np.kron(table, line * np.sqrt(weights[:, None] / mean_squares(count // 2)))
+    return table

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -25,16 +25,7 @@ from pinngen.runtime.features import Patch, own_mesh
 from pinngen.runtime.formulas import apply_formula
 from pinngen.runtime.frontal import Tree
 from pinngen.runtime.mesh import Line, Mesh, Piecewise, along_axes
-from pinngen.runtime.problem import Jet, Problem, Term
-
-
-def equation_orders(problem: Problem) -> list[tuple[int, ...]]:
-    """The highest derivative of each unknown along each axis in the equations."""
-    orders = [(0,) * len(problem.axes) for _ in problem.unknowns]
-    for term in problem.terms:
-        for jet in term.residual.jets if term.kind == "equation" else ():
-            orders[jet.unknown] = tuple(map(max, orders[jet.unknown], jet.orders))
-    return orders
+from pinngen.runtime.problem import Jet, Problem, Term, equation_orders
 
 
 def combine_axes(parts: Sequence[NDArray[Any]], operation: np.ufunc) -> NDArray[Any]:
@@ -104,6 +95,17 @@ class Stations:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """The points of all terms that hold on one place."""
+
+    stations: Sequence[Stations]
+    points: Tensor
+    shares: Tensor
+    cells: Indices
+    sites: dict[object, Site] = field(default_factory=dict)  # unknowns that look alike share them
+
+
+@dataclass(frozen=True)
 class Placed:
     """A term, and for its extra inputs the functions and derivatives that supply them."""
 
@@ -114,9 +116,7 @@ class Placed:
 class Layout:
     """The features of every unknown on one mesh."""
 
-    def __init__(
-        self, problem: Problem, mesh: Mesh, joints: Sequence[tuple[int, ...]], like: Tensor
-    ) -> None:
+    def __init__(self, problem: Problem, mesh: Mesh, like: Tensor) -> None:
         self.problem, self.mesh, self.like = problem, mesh, like
         shared: dict[JoinedLine, JoinedLine] = {}
         self.spaces = [
@@ -124,10 +124,11 @@ class Layout:
                 shared.setdefault(joined, joined)
                 for joined in map(JoinedLine, own_mesh(mesh, unknown.axes), orders)
             )
-            for unknown, orders in zip(problem.unknowns, joints, strict=True)
+            for unknown, orders in zip(problem.unknowns, equation_orders(problem), strict=True)
         ]
         self.counts = [math.prod(joined.count for joined in space) for space in self.spaces]
         self.shape = tuple(line.segments for line in mesh)
+        self.grids: dict[object, Grid] = {}
 
     def weights_of(self, patch: Patch, offsets: Tensor) -> Tensor:
         parts = []
@@ -148,7 +149,9 @@ class Layout:
             )
         )
 
-    def system(self, terms: Sequence[Placed], offsets: Tensor, scales: Tensor) -> System:
+    def system(
+        self, terms: Sequence[Placed], offsets: Tensor, scales: Tensor, discount: float
+    ) -> System:
         norms = [
             combine_axes([joined.norms[None] for joined in space], np.multiply)[0] / scale
             for space, scale in zip(self.spaces, scales.tolist(), strict=True)
@@ -156,7 +159,9 @@ class Layout:
         blocks = [self.block(placed) for placed in terms]
         tree = self.dissect(np.arange(math.prod(self.shape)).reshape(self.shape))
         all_norms = self.like.new_tensor(np.concatenate(norms))
-        return System(self.problem, blocks, tree, math.prod(self.shape), all_norms, offsets, scales)
+        return System(
+            self.problem, blocks, tree, math.prod(self.shape), all_norms, offsets, scales, discount
+        )
 
     def dissect(self, cells: Indices) -> Tree:
         """Halve the box across its longest side, where the fewest features are shared."""
@@ -182,38 +187,56 @@ class Layout:
         share = line.widths[segment] / line.length if axis in dict(term.fixed) else np.ones(1)
         return Stations(segment, (float(node[0]),), value[None], share[None])
 
-    def block(self, placed: Placed, even_counts: Sequence[int] = ()) -> Block:
+    def grid(self, term: Term, even_counts: tuple[int, ...]) -> Grid:
+        key = term.free, term.fixed, even_counts
+        if key not in self.grids:
+            counts = even_counts or [0] * len(self.mesh)
+            axes = [self.stations(term, axis, count) for axis, count in enumerate(counts)]
+            zeros = [np.zeros_like(stations.values) for stations in axes]
+            coordinates = [
+                combine_axes([*zeros[:axis], stations.values, *zeros[axis + 1 :]], np.add)
+                for axis, stations in enumerate(axes)
+            ]
+            shares = np.sqrt(combine_axes([stations.shares for stations in axes], np.multiply))
+            cells = np.ravel_multi_index(np.ix_(*(s.segments for s in axes)), self.shape).ravel()
+            points = self.like.new_tensor(np.stack(coordinates, axis=-1))
+            self.grids[key] = Grid(axes, points, self.like.new_tensor(shares), cells)
+        return self.grids[key]
+
+    def block(self, placed: Placed, even_counts: tuple[int, ...] = ()) -> Block:
         """The term at each cell's Gauss points, or else at so many evenly spaced ones."""
-        term, tensor = placed.term, self.like.new_tensor
-        counts = even_counts or [0] * len(self.mesh)
-        grid = [self.stations(term, axis, count) for axis, count in enumerate(counts)]
-        zeros = [np.zeros_like(stations.values) for stations in grid]
-        coordinates = [
-            combine_axes([*zeros[:axis], stations.values, *zeros[axis + 1 :]], np.add)
-            for axis, stations in enumerate(grid)
-        ]
-        points = tensor(np.stack(coordinates, axis=-1))
-        shares = tensor(np.sqrt(combine_axes([stations.shares for stations in grid], np.multiply)))
+        term = placed.term
+        grid = self.grid(term, even_counts)
+        shares = grid.shares
         if term.where:
-            shares = shares * apply_formula(self.problem, term.where, points, {})
-        cells = np.ravel_multi_index(np.ix_(*(s.segments for s in grid)), self.shape).ravel()
+            shares = shares * apply_formula(self.problem, term.where, grid.points, {})
         places: dict[object, list[Jet]] = {}
         for jet in term.residual.jets:
             places.setdefault((jet.unknown, jet.pins), []).append(jet)
         sites = tuple(self.site(tuple(jets), grid) for jets in places.values())
         given: dict[Jet | str, Tensor] = {}
-        rank = 2 * len(grid)
+        rank = 2 * len(self.mesh)
         for name, (function, orders) in placed.supplied.items():
-            values = function.on_grid([stations.values.ravel() for stations in grid], orders)
-            values = values.reshape([size for stations in grid for size in stations.values.shape])
+            values = function.on_grid([s.values.ravel() for s in grid.stations], orders)
+            values = values.reshape([size for s in grid.stations for size in s.values.shape])
             given[name] = values.permute(*range(0, rank, 2), *range(1, rank, 2)).reshape_as(shares)
-        return Block(term, points, shares, cells, sites, given)
+        return Block(term, grid.points, shares, grid.cells, sites, given)
 
-    def site(self, jets: tuple[Jet, ...], grid: Sequence[Stations]) -> Site:
-        unknown, pins = jets[0].unknown, dict(jets[0].pins)
-        space, tensor = self.spaces[unknown], self.like.new_tensor
-        orders = np.array([jet.orders for jet in jets])
-        axes, numbers, factors, gains = [], [], [], []
+    def site(self, jets: tuple[Jet, ...], grid: Grid) -> Site:
+        unknown = jets[0].unknown
+        space = self.spaces[unknown]
+        key = tuple(map(id, space)), tuple(jet.orders for jet in jets), jets[0].pins
+        if key not in grid.sites:
+            grid.sites[key] = self.first_site(space, jets, grid.stations)
+        site = grid.sites[key]
+        return replace(site, jets=jets, columns=site.columns + sum(self.counts[:unknown]))
+
+    def first_site(
+        self, space: Sequence[JoinedLine], jets: tuple[Jet, ...], grid: Sequence[Stations]
+    ) -> Site:
+        """The site as if its unknown's weights came first."""
+        pins, tensor = dict(jets[0].pins), self.like.new_tensor
+        axes, numbers, factors, shares = [], [], [], []
         for axis, (joined, stations) in enumerate(zip(space, grid, strict=True)):
             line, segments, nodes = joined.line, stations.segments, stations.nodes
             if axis in pins or not line.degree:
@@ -223,18 +246,27 @@ class Layout:
             stride = math.prod(later.count for later in space[axis + 1 :])
             numbers.append(joined.numbers[segments] * stride)
             factors.append(joined.factors[segments])
-            gains.append((2 / line.widths[segments, None]) ** orders[:, axis])
-        gain = reduce(lambda a, b: (a[:, None] * b).reshape(-1, len(jets)), gains)
-        power = partial(np.power, np.array([[max(j.line.degree, 1) / 2 for j in space]]))
-        wiggle = power(orders).prod(axis=1)
-        smooth = (np.array([1 / joined.line.length for joined in space]) ** orders).prod(axis=1)
+            shares.append(line.widths[segments] / line.length)
+        sides = np.stack(np.meshgrid(*shares, indexing="ij"), axis=-1).reshape(-1, len(space))
+        gains, reach = measure_reach([joined.line for joined in space], sides, jets)
         return Site(
             jets,
             feature_table(tuple(axes), tuple(jet.orders for jet in jets), self.like.device),
-            tensor(gain),
-            combine_axes(numbers, np.add) + sum(self.counts[:unknown]),
+            tensor(gains.T[..., None]),
+            torch.as_tensor(combine_axes(numbers, np.add), device=self.like.device),
             tensor(combine_axes(factors, np.multiply)),
-            tensor(gain * wiggle),
-            tensor(smooth * wiggle * 2.0 ** orders.sum(axis=1)),
-            tensor(smooth),
+            tensor(reach),
         )
+
+
+def measure_reach(lines: Sequence[Line], sides: Reals, jets: Sequence[Jet]) -> tuple[Reals, Reals]:
+    """`Site.gains` and `Site.reach` for cells with the given shares of each line."""
+    orders = np.array([jet.orders for jet in jets])
+    lengths = np.array([line.length for line in lines])
+    degrees = np.array([max(line.degree, 1) for line in lines])
+    cut = np.array([line.segments > 1 for line in lines])
+    longest = np.where(cut, (sides * cut).max(axis=1, keepdims=True), 1.0)
+    whole = np.ones_like(sides)
+    waves = np.stack([2 / sides, degrees / sides, degrees / longest, degrees * whole, whole], 1)
+    powers = ((waves / lengths)[:, None] ** orders[:, None]).prod(axis=-1)
+    return powers[..., 0], powers[..., 1:]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,7 @@ from pinngen.runtime.frontal import Elimination, Factors, Strip, Tree
 from pinngen.runtime.problem import Jet, Problem, Term
 
 # Conditions outweigh equations enough to hold as if they were built in.
-CONDITION_WEIGHT = 300.0
+CONDITION_BOOST = 300.0
 TINY = 1e-300
 
 
@@ -23,12 +22,12 @@ class Site:
 
     jets: tuple[Jet, ...]
     table: Tensor  # (jets, features, points)
-    gains: Tensor  # (groups, jets): from the reference cell to the user's units
-    columns: Indices  # (groups, features)
+    gains: Tensor  # (jets, groups, 1): from the reference cell to the user's units
+    columns: Tensor  # (groups, features)
     factors: Tensor  # (groups, features)
-    fine_reach: Tensor  # (groups, jets): the jet of a unit wiggle as short as the cell resolves
-    coarse_reach: Tensor  # (jets,): the same if the box were one cell
-    smooth_reach: Tensor  # (jets,): the jet of a unit change across the box
+    # (groups, jets, 4): the jets of a unit wiggle as short as (0) the cell resolves, (1) it would
+    # if all its sides were as long as its longest, (2) the box would as one cell, (3) the box.
+    reach: Tensor
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,11 @@ class Block:
     sites: tuple[Site, ...]
     given: Mapping[Jet | str, Tensor] = field(default_factory=dict)
 
-    def inputs(self, weights: Tensor, offsets: Tensor) -> dict[Jet | str, Tensor]:
+    def inputs(self, weights: Tensor, offsets: Sequence[float]) -> dict[Jet | str, Tensor]:
         known = dict(self.given)
         for site in self.sites:
-            values = (weights[site.columns] * site.factors) @ site.table * site.gains.T[..., None]
-            for jet, value in zip(site.jets, values, strict=True):
+            values = (weights.take(site.columns) * site.factors) @ site.table * site.gains
+            for jet, value in zip(site.jets, values.unbind(), strict=True):
                 known[jet] = value if any(jet.orders) else value + offsets[jet.unknown]
         return known
 
@@ -57,7 +56,7 @@ class Block:
 @dataclass(frozen=True)
 class Linearisation:
     residuals: list[Tensor]  # per block, as are the rest
-    slopes: list[list[Tensor]]  # per site, (groups, jets, points)
+    slopes: list[list[Tensor]]  # per site, (jets, groups, points)
     row_weights: list[Tensor]
     fine: list[Tensor]  # (groups, 1): the residual that a cell-sized error of unit scale leaves
     smooth: list[Tensor]  # the same for a box-sized error
@@ -77,16 +76,18 @@ class System:
         norms: Tensor,
         offsets: Tensor,
         scales: Tensor,
+        discount: float = 0.0,
     ) -> None:
         """`norms` is each feature's root mean square, against its unknown's scale."""
         self.problem, self.blocks, self.cells = problem, blocks, cells
-        self.norms, self.offsets, self.scales = norms, offsets, scales.tolist()
+        self.norms, self.offsets, self.scales = norms, offsets.tolist(), scales.tolist()
+        self.discount = discount
         strips: list[Strip] = []
         leaves: list[list[int]] = [[] for _ in range(cells)]
         self.owners: list[tuple[int, int]] = []
         row = 0
         for index, block in enumerate(blocks):
-            columns = np.concatenate([site.columns for site in block.sites], axis=1)
+            columns = torch.cat([site.columns for site in block.sites], dim=1).cpu().numpy()
             count = block.points.shape[1]
             for group, cell in enumerate(block.cells.tolist()):
                 leaves[cell].append(len(strips))
@@ -103,35 +104,31 @@ class System:
         return [self.residual(block, weights) for block in self.blocks]
 
     def linearise(self, weights: Tensor) -> Linearisation:
-        """Rows are scaled to the energy norm: by the geometric mean of the cell's and the box's
-        sensitivity. Units then cancel, and small cells are neither ignored nor dominant."""
+        """Each row is divided by its term's sensitivity, so that units cancel, and discounted by
+        a power of its cell's size, so that a singular corner does not dominate the rest."""
         state = Linearisation([], [], [], [], [])
-        emphasis = weights.new_ones(self.cells)
+        emphasis = weights.new_zeros(self.cells)
         for block in self.blocks:
             known = block.inputs(weights, self.offsets)
             residual, by_jet = linearise(self.problem, block.term.residual, block.points, known)
             residual = block.masked(residual)
-            slopes = [torch.stack([by_jet[jet] for jet in site.jets], 1) for site in block.sites]
-            sizes = torch.cat(
-                [
-                    slope.abs().mean(dim=2) * self.scales[site.jets[0].unknown]
-                    for site, slope in zip(block.sites, slopes, strict=True)
-                ],
-                dim=1,
-            )
+            slopes = [torch.stack([by_jet[jet] for jet in site.jets]) for site in block.sites]
             # A term with no slope at all must still count as unmet.
-            floor = 1e-9 * residual.abs().amax(dim=1) + TINY
-            fine = (sizes * torch.cat([s.fine_reach for s in block.sites], 1)).sum(dim=1) + floor
-            smooth = sizes @ torch.cat([site.smooth_reach for site in block.sites]) + floor
-            if block.term.kind == "equation" and self.cells > 1:
-                coarse = sizes @ torch.cat([site.coarse_reach for site in block.sites]) + floor
-                emphasis[block.cells] = emphasis[block.cells].maximum((fine / coarse).sqrt())
+            sizes = 1e-9 * residual.abs().amax(dim=1, keepdim=True) + TINY
+            for site, slope in zip(block.sites, slopes, strict=True):
+                typical = slope.abs().mean(dim=2).T * self.scales[site.jets[0].unknown]
+                sizes = sizes + (typical[:, :, None] * site.reach).sum(dim=1)
+            fine, middle, coarse, smooth = sizes.split(1, dim=1)
+            if block.term.kind == "equation":
+                own = (fine / coarse * (coarse / middle) ** self.discount)[:, 0]
+                emphasis[block.cells] = emphasis[block.cells].maximum(own)
             state.residuals.append(residual)
             state.slopes.append(slopes)
-            state.fine.append(fine[:, None].where(fine[:, None] > 2 * TINY, torch.inf))
-            state.smooth.append(smooth[:, None])
+            state.fine.append(fine.where(fine > 2 * TINY, torch.inf))
+            state.smooth.append(smooth)
+        emphasis = emphasis.where(emphasis > 0, 1.0)
         for block, fine in zip(self.blocks, state.fine, strict=True):
-            boost = CONDITION_WEIGHT if block.term.kind == "condition" else 1.0
+            boost = CONDITION_BOOST if block.term.kind == "condition" else 1.0
             state.row_weights.append(block.shares * (boost * emphasis[block.cells, None] / fine))
         return state
 
@@ -140,7 +137,7 @@ class System:
     ) -> Factors:
         scaled = [
             [
-                slope * site.gains[..., None] * row_weights[:, None]
+                slope * site.gains * row_weights
                 for site, slope in zip(block.sites, slopes, strict=True)
             ]
             for block, slopes, row_weights in zip(
@@ -152,9 +149,9 @@ class System:
             index, group = self.owners[strip]
             parts = []
             for site, slopes in zip(self.blocks[index].sites, scaled[index], strict=True):
-                part = site.table[0] * slopes[group, 0]
+                part = site.table[0] * slopes[0, group]
                 for jet in range(1, len(site.jets)):
-                    part.addcmul_(site.table[jet], slopes[group, jet])
+                    part.addcmul_(site.table[jet], slopes[jet, group])
                 parts.append(part.mul_(site.factors[group, :, None]))
             return torch.cat(parts) if len(parts) > 1 else parts[0]
 

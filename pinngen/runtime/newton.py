@@ -24,6 +24,7 @@ class Fit:
     state: Linearisation  # where the last factorisation was made
     residuals: list[Tensor]
     leftover: float  # the relative size of the step still to go
+    linear: bool  # the first step was the last
     work: float  # nominal seconds
 
 
@@ -37,7 +38,7 @@ def gauss_newton(
 
     order = system.order
     sweep = SECONDS_PER_PIECE * (len(order.fronts) + 2 * len(system.blocks))
-    damping, work, leftover = LEAST_DAMPING, 0.0, math.inf
+    damping, work, leftover, steps = LEAST_DAMPING, 0.0, math.inf, 0
     for _ in range(attempts):
         state = system.linearise(weights)
         residuals = state.residuals
@@ -60,17 +61,18 @@ def gauss_newton(
             # Deuflhard's test, on the next step, accepts what a badly scaled residual would not.
             if not (rate < 1 - fraction / 2 or trial_misfit < misfit * (1 - 1e-9)):
                 if size < max(precision, NOISE_STEP) and damping == LEAST_DAMPING:
-                    return Fit(weights, state, residuals, min(size, precision), work)
+                    return Fit(weights, state, residuals, min(size, precision), steps == 0, work)
                 if moved:
                     break
                 fraction /= 3
                 continue
-            weights, residuals, moved = trial, trial_residuals, True
+            weights, residuals, moved, steps = trial, trial_residuals, True, steps + 1
             if damping > LEAST_DAMPING:
                 break
             leftover = remaining
             if remaining < precision or (rate > REUSE_RATE and size < NOISE_STEP):
-                return Fit(weights, state, residuals, min(remaining, precision), work)
+                weights = weights - following if rate < 1 / 2 else weights
+                return Fit(weights, state, residuals, min(remaining, precision), steps == 1, work)
             if fraction < 1 or rate > REUSE_RATE:
                 break
             step, size, misfit = following, remaining, trial_misfit
@@ -82,4 +84,4 @@ def gauss_newton(
         elif fraction == 1:
             damping = damping / 30 if damping * size > 1e-3 * misfit else LEAST_DAMPING
             damping = max(damping, LEAST_DAMPING)
-    return Fit(weights, state, residuals, leftover, work)
+    return Fit(weights, state, residuals, leftover, False, work)

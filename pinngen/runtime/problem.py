@@ -91,3 +91,21 @@ class Problem:
     trials: tuple[Trial, ...] = ()
     outputs: Mapping[str, Formula] = field(default_factory=dict)
     exact: Mapping[str, Formula] = field(default_factory=dict)  # only ever used for reporting
+
+
+def equation_orders(problem: Problem) -> list[tuple[int, ...]]:
+    """The highest derivative of each unknown along each axis in the equations."""
+    orders = [(0,) * len(problem.axes) for _ in problem.unknowns]
+    for term in problem.terms:
+        for jet in term.residual.jets if term.kind == "equation" else ():
+            orders[jet.unknown] = tuple(map(max, orders[jet.unknown], jet.orders))
+    return orders
+
+
+def axis_orders(problem: Problem) -> list[int]:
+    return [max(orders) for orders in zip(*equation_orders(problem), strict=True)]
+
+
+def along_one_axis(axes: int, axis: int, order: int) -> tuple[int, ...]:
+    """The orders of a derivative along one axis alone."""
+    return tuple(order * (other == axis) for other in range(axes))

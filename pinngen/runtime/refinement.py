@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from pinngen.runtime.basis import Reals
 from pinngen.runtime.features import Patch
 from pinngen.runtime.mesh import Line, Mesh
-from pinngen.runtime.problem import Axis
+from pinngen.runtime.problem import Axis, Problem, axis_orders
 
 # The estimate's solve drops this many degrees: two, since even and odd ones decay separately.
 SHADOW_DROP = 2
 # Segments this far below the worst wait, as their error may only be its echo.
 MARKED_SHARE = 0.03
+SLOW_DECAY = 0.25
 MERGE_MARGIN = 0.05
 MOST_FEATURES_PER_CELL = 1400
 
@@ -51,15 +53,23 @@ def measure_tails(patch: Patch, scales: Tensor, mesh: Mesh) -> list[Tail]:
     return tails
 
 
+def largest_tail(tails: Sequence[Tail]) -> float:
+    return float(max(tail.size.max() for tail in tails))
+
+
 def lowest_degree(order: int) -> int:
     return max(5, 2 * order - 1 + SHADOW_DROP)
 
 
-def highest_degree(axes: int, unknowns: int, order: int, target: float) -> int:
+def highest_degrees(problem: Problem, target: float) -> list[int]:
     """Higher degrees pay for more digits, until a cell's dense block grows too dear."""
-    wanted = {1: 18.0, 2: 3.5 - math.log10(target)}.get(axes, 2.5 - math.log10(target))
-    affordable = (MOST_FEATURES_PER_CELL / unknowns) ** (1 / axes) - 1
-    return max(lowest_degree(order) + 1, int(min(wanted + max(order - 2, 0), affordable, 18)))
+    axes, digits = len(problem.axes), -math.log10(target)
+    wanted = {1: 18.0, 2: digits + 3.5}.get(axes, digits + 2.5)
+    affordable = (MOST_FEATURES_PER_CELL / len(problem.unknowns)) ** (1 / axes) - 1
+    return [
+        max(lowest_degree(order) + 1, int(min(wanted + max(order - 2, 0), affordable, 18)))
+        for order in axis_orders(problem)
+    ]
 
 
 def first_line(axis: Axis, degree: int) -> Line:
@@ -72,23 +82,54 @@ def narrowest(line: Line) -> float:
     return 1e-12 * max(abs(line.edges[0]), abs(line.edges[-1]))
 
 
-def refine_line(line: Line, tail: Tail, threshold: float, target: float, highest: int) -> Line:
-    """Raise the degree if that should reach the target, and else split the marked segments."""
+def corners(line: Line, breaks: Sequence[float]) -> set[float]:
+    return {*breaks, *(() if line.periodic else (line.edges[0], line.edges[-1]))}
+
+
+def rough_corners(line: Line, tail: Tail, breaks: Sequence[float]) -> NDArray[np.bool_]:
+    """The segments that seem to hold a singularity at an end of the line or at a break."""
+    nearer = np.array(line.edges)[np.arange(line.segments) + (tail.lean > 0)]
+    at_corner = np.isin(nearer, list(corners(line, breaks)))
+    return at_corner & (abs(tail.lean) > 0.3) & (tail.decay > SLOW_DECAY)
+
+
+def refine_line(
+    line: Line, tail: Tail, threshold: float, target: float, highest: int, breaks: Sequence[float]
+) -> Line:
+    """Raise the degree while that is allowed, and then split the marked segments."""
     marked = tail.size > threshold
     if not marked.any():
         return line
-    steps = np.log(target / tail.size[marked]) / np.log(tail.decay[marked].clip(1e-3, 0.9))
-    needed = line.degree + math.ceil(2 * steps.max()) + 1
     if line.degree < highest:
-        # Decay at a low degree is a poor guide, so the first rise comes before any split.
-        return replace(line, degree=min(needed, highest))
+        steps = np.log(target / tail.size[marked]) / np.log(tail.decay[marked].clip(1e-3, 0.9))
+        return replace(line, degree=min(line.degree + math.ceil(2 * steps.max()) + 1, highest))
+    one_sided = (abs(tail.lean) > 0.8) & (tail.decay > SLOW_DECAY)
+    one_sided |= rough_corners(line, tail, breaks)
     cuts: list[float] = []
     for segment in np.flatnonzero(marked & (line.widths > 16 * narrowest(line))):
         fractions = [0.5]
-        if abs(tail.lean[segment]) > 0.8 and tail.decay[segment] > 0.25:
+        if one_sided[segment]:
             fractions = [1 / 4, 1 / 16] if tail.size[segment] > 30 * target else [1 / 4]
             fractions = [1 - f for f in fractions] if tail.lean[segment] > 0 else fractions
         cuts += [float(line.starts[segment] + f * line.widths[segment]) for f in fractions]
+    return replace(line, edges=tuple(sorted([*line.edges, *cuts])))
+
+
+def stress_corners(line: Line, tail: Tail, breaks: Sequence[float]) -> Tail:
+    """A steady singularity spoils the whole domain, so its cell's smallness is no excuse."""
+    stressed = tail.size * np.sqrt(line.length / line.widths)
+    return replace(tail, size=np.where(rough_corners(line, tail, breaks), stressed, tail.size))
+
+
+def grade_line(line: Line, breaks: Sequence[float]) -> Line:
+    """Cut ever smaller segments next to the ends and the breaks, where layers and corners are."""
+    cuts = [
+        near + fraction * (far - near)
+        for pair in pairwise(line.edges)
+        for near, far in (pair, pair[::-1])
+        for fraction in (1 / 5, 1 / 25)
+        if near in corners(line, breaks) and pair[1] - pair[0] > 100 * narrowest(line)
+    ]
     return replace(line, edges=tuple(sorted([*line.edges, *cuts])))
 
 

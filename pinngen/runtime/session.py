@@ -86,6 +86,20 @@ class Session:
         self.best = self.best or Candidate(model, unknown, "the first guess")
 
 
+class Patience:
+    """Gives up when several rounds, which cost more than all before them, have gained nothing."""
+
+    def __init__(self) -> None:
+        self.best, self.work, self.work_at_best, self.idle_rounds = math.inf, 0.0, 0.0, 0
+
+    def spent(self, error: float, work: float) -> bool:
+        self.work += work
+        self.idle_rounds += 1
+        if error < 0.7 * self.best:
+            self.best, self.work_at_best, self.idle_rounds = error, self.work, 0
+        return self.idle_rounds > 3 and self.work > 3 * self.work_at_best + 2
+
+
 class Rung(Protocol):
     def climb(self, session: Session) -> str:
         """Offer candidates until one converges or the method is spent, and say why it stopped."""

@@ -13,16 +13,15 @@ from torch import Tensor
 from pinngen.runtime.accuracy import Accuracy, claimed_share, yardsticks
 from pinngen.runtime.collocation import Block, Site, System
 from pinngen.runtime.formulas import pinned
-from pinngen.runtime.newton import gauss_newton
+from pinngen.runtime.newton import Fit, gauss_newton
 from pinngen.runtime.problem import Jet, Pins, Term
 from pinngen.runtime.sampling import restrict_to_term, sample_box, scale_to_box
-from pinngen.runtime.session import Candidate, Session
+from pinngen.runtime.session import Candidate, Patience, Session
 from pinngen.runtime.sparse_model import SparseModel, product_features, usable_features
 
 Degrees: TypeAlias = tuple[int, ...]
 
-MOST_SPARSE_WEIGHTS = 4200
-ROWS_PER_WEIGHT = 2
+ROWS_PER_FEATURE = 2
 POINTS_PER_BLOCK = 512
 NOT_SMOOTH_ENOUGH = (
     "More features would not fit in memory or no longer help: the solution is too rich for so "
@@ -59,6 +58,8 @@ def with_margin(core: set[Degrees]) -> set[Degrees]:
 class SparseFeatures:
     """Frozen global features, selected by their weights."""
 
+    most_weights: int
+
     @torch.no_grad()
     def climb(self, session: Session) -> str:
         problem, natural = session.problem, session.scales.scale
@@ -70,16 +71,18 @@ class SparseFeatures:
         core = with_predecessors(jet.orders for t in problem.terms for jet in t.residual.jets)
         chosen, scales, before = with_margin(core), natural, model(points)
         target = session.options.tolerance / 10
-        last_misfit, best_misfit, idle = 0.0, math.inf, 0
-        while len(chosen) * len(natural) <= MOST_SPARSE_WEIGHTS and idle < 4:
-            model, misfit, leftover = fit_sparse(session, sorted(chosen), model, scales, target)
+        last_misfit, patience = 0.0, Patience()
+        room, tried = self.most_weights // len(natural), set()
+        while len(chosen) <= room and frozenset(chosen) not in tried:
+            tried.add(frozenset(chosen))
+            model, misfit, fit = fit_sparse(session, sorted(chosen), model, scales, target)
             values = model(points)
             if not values.isfinite().all():
                 break
             # The previous round had fewer features and other points, so it serves as a shadow.
             accuracy = Accuracy.of(values, values - before, natural)
             error = accuracy.error * claimed_share(accuracy, misfit / (last_misfit + 1e-300))
-            error = error.maximum((misfit / 10 + leftover) * scales)
+            error = error.maximum((misfit / 3 + fit.leftover) * scales)
             method = f"{len(chosen)} frozen features for each unknown"
             session.offer(Candidate(model, replace(accuracy, error=error), method))
             session.report("features", method)
@@ -88,15 +91,16 @@ class SparseFeatures:
             scales = yardsticks(accuracy.size, accuracy.spread, natural, target)
             sizes = (model.weights.abs() / scales[:, None]).amax(dim=0).tolist()
             core, chosen = next_selection(
-                dict(zip(sorted(chosen), sizes, strict=True)), core, misfit, len(natural)
+                dict(zip(sorted(chosen), sizes, strict=True)), core, misfit, room
             )
-            idle = 0 if misfit < best_misfit / 2 else idle + 1 + (len(chosen) > 1000)
-            before, last_misfit, best_misfit = values, misfit, min(misfit, best_misfit)
+            before, last_misfit = values, misfit
+            if patience.spent(misfit, fit.work):
+                break
         return NOT_SMOOTH_ENOUGH
 
 
 def next_selection(
-    sizes: dict[Degrees, float], core: set[Degrees], misfit: float, unknowns: int
+    sizes: dict[Degrees, float], core: set[Degrees], misfit: float, room: int
 ) -> tuple[set[Degrees], set[Degrees]]:
     """The features that matter, and those to try next, as many as memory allows."""
     newest = max(size for degrees, size in sizes.items() if degrees not in core)
@@ -106,15 +110,15 @@ def next_selection(
         kept = [degrees for degrees, size in sizes.items() if size >= threshold or not any(degrees)]
         core = with_predecessors(kept)
         chosen = with_margin(core)
-        if len(chosen) * unknowns <= MOST_SPARSE_WEIGHTS or len(core) == 1:
+        if len(chosen) <= room or len(core) == 1:
             return core, chosen
         threshold = max(1.3 * threshold, 1e-3 * newest, 1e-300)
 
 
 def fit_sparse(
     session: Session, chosen: list[Degrees], guess: SparseModel, scales: Tensor, target: float
-) -> tuple[SparseModel, float, float]:
-    """The model, its residual as a relative error, and the step that Newton left undone."""
+) -> tuple[SparseModel, float, Fit]:
+    """The model, its residual as a relative error, and how Newton ended."""
     problem = session.problem
     degrees = guess.degrees.new_tensor(chosen)
     usable = usable_features(problem, degrees)
@@ -134,19 +138,19 @@ def fit_sparse(
     weights[usable] = fit.weights
     weights[:, 0] += offsets
     misfit = system.misfit(fit.residuals, fit.state.smooth)
-    return SparseModel(problem.axes, degrees, weights), misfit, fit.leftover
+    return SparseModel(problem.axes, degrees, weights), misfit, fit
 
 
 def scattered_blocks(session: Session, degrees: Tensor, usable: Tensor) -> list[Block]:
     """Random points, crowded towards the ends of each axis, where polynomials swing most."""
     problem, generator = session.problem, session.generator
-    columns = (usable.flatten().cumsum(dim=0) - 1).view_as(usable).cpu().numpy()
+    columns = (usable.flatten().cumsum(dim=0) - 1).view_as(usable)
     faces = len({term.fixed for term in problem.terms if term.fixed})
 
     @cache
     def chunks(free: tuple[int, ...], fixed: Pins) -> tuple[Tensor, ...]:
         distinct = len(degrees[:, list(free)].unique(dim=0)) if free else 1
-        count = int(ROWS_PER_WEIGHT * distinct * (min(1, 4 / faces) if fixed else 1)) + 50
+        count = int(ROWS_PER_FEATURE * distinct * (min(1, 4 / faces) if fixed else 1)) + 50
         shape = count, len(problem.axes)
         unit = torch.rand(shape, generator=generator, dtype=torch.float64, device=generator.device)
         periodic = torch.tensor([axis.periodic for axis in problem.axes], device=unit.device)
@@ -162,10 +166,11 @@ def scattered_blocks(session: Session, degrees: Tensor, usable: Tensor) -> list[
             place = pinned(points, jet.pins)
             tables[key] = product_features(problem.axes, degrees[own], place, jet.orders)[None]
         pairs = zip(problem.axes, jet.orders, strict=True)
-        reach = points.new_tensor([math.prod((2 / axis.length) ** order for axis, order in pairs)])
-        numbers = columns[jet.unknown, own.cpu().numpy()][None]
+        reach = math.prod((2 / axis.length) ** order for axis, order in pairs)
+        numbers = columns[jet.unknown, own][None]
         ones = points.new_ones(numbers.shape)
-        return Site((jet,), tables[key], ones[:, :1], numbers, ones, reach[None], reach, reach)
+        reaches = points.new_full((1, 1, 4), reach)
+        return Site((jet,), tables[key], ones[None, :, :1], numbers, ones, reaches)
 
     blocks = []
     for term in problem.terms:

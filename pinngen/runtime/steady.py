@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from pinngen.runtime.accuracy import yardsticks
-from pinngen.runtime.cells import Placed, equation_orders
+from pinngen.runtime.cells import Placed
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
 from pinngen.runtime.fitting import (
     FINEST_TARGET,
@@ -15,21 +15,32 @@ from pinngen.runtime.fitting import (
     Solution,
     TooLargeError,
     assess,
-    is_inconsistent,
-    shadow_mesh,
+    solve_shadow,
     spreads,
 )
 from pinngen.runtime.mesh import Mesh
-from pinngen.runtime.problem import Formula, Jet, Problem, Term
+from pinngen.runtime.problem import (
+    Formula,
+    Jet,
+    Problem,
+    Term,
+    along_one_axis,
+    axis_orders,
+    equation_orders,
+)
 from pinngen.runtime.refinement import (
     MARKED_SHARE,
+    Tail,
     first_line,
-    highest_degree,
+    grade_line,
+    highest_degrees,
+    largest_tail,
     lowest_degree,
     measure_tails,
     refine_line,
+    stress_corners,
 )
-from pinngen.runtime.session import Candidate, Session
+from pinngen.runtime.session import Candidate, Patience, Session
 
 NO_SOLUTION = (
     "The equations and conditions could not all be met. Check that they agree with each other "
@@ -45,13 +56,9 @@ NO_PROGRESS = (
 )
 
 
-def axis_orders(problem: Problem) -> list[int]:
-    return [max(orders) for orders in zip(*equation_orders(problem), strict=True)]
-
-
 def describe_mesh(mesh: Mesh) -> str:
     cells = " x ".join(str(line.segments) for line in mesh)
-    return f"{cells} cells of degree {' x '.join(str(line.degree) for line in mesh)}"
+    return f"{cells} cell{'s' * (cells != '1')} of degree {' x '.join(str(line.degree) for line in mesh)}"
 
 
 def offer_constant(session: Session) -> Patch:
@@ -67,107 +74,122 @@ class AdaptiveFeatures:
 
     @torch.no_grad()
     def climb(self, session: Session) -> str:
-        problem = session.problem
-        mesh = tuple(
-            first_line(axis, lowest_degree(order) + (4 if len(problem.axes) == 1 else 0))
-            for axis, order in zip(problem.axes, axis_orders(problem), strict=True)
-        )
-        reasons = []
-        for guess in first_guesses(session, mesh):
-            reasons.append(refine_until_accurate(session, mesh, guess))
-            if session.converged or reasons[-1] != NO_SOLUTION:
-                return reasons[-1]
-        return reasons[0]
+        reason = NO_SOLUTION
+        for guess in first_guesses(session):
+            refinement = Refinement(session, guess)
+            reason = refinement.run()
+            if session.converged or reason != NO_SOLUTION or refinement.linear:
+                break
+        return reason
 
 
-def first_guesses(session: Session, mesh: Mesh) -> Iterator[Patch]:
+def first_mesh(problem: Problem) -> Mesh:
+    head_start = 4 if len(problem.axes) == 1 else 0
+    return tuple(
+        first_line(axis, lowest_degree(order) + head_start)
+        for axis, order in zip(problem.axes, axis_orders(problem), strict=True)
+    )
+
+
+def first_guesses(session: Session) -> Iterator[Patch]:
     """A constant suits most equations. Some have no slope there, or are not even defined."""
     problem, scales = session.problem, session.scales
     flat = offer_constant(session)
     yield flat
-    conditions = [Placed(term) for term in problem.terms if term.kind == "condition"]
-    straight = []
-    for index, unknown in enumerate(problem.unknowns):
-        for axis in unknown.axes:
-            order = min(2, equation_orders(problem)[index][axis])
-            bend = Jet(index, tuple(order * (other == axis) for other in range(len(mesh))))
-            straight.append(
-                Placed(Term("", "equation", Formula(torch.clone, (bend,)), unknown.axes))
-            )
-    yield Attempt(session, mesh, straight + conditions, flat, scales.scale).solve(1e-3, 5).patch
+    terms = [Placed(term) for term in problem.terms if term.kind == "condition"]
+    for index, orders in enumerate(equation_orders(problem)):
+        axes = problem.unknowns[index].axes
+        for axis in axes:
+            bend = Jet(index, along_one_axis(len(orders), axis, min(2, orders[axis])))
+            terms.append(Placed(Term("unbent", "equation", Formula(torch.clone, (bend,)), axes)))
+    yield Attempt(session, first_mesh(problem), terms, flat, scales.scale).solve(1e-3, 5).patch
     for shift in (1.0, -1.0):
         yield constant_patch(problem, scales.offset + shift * scales.scale)
 
 
-def refine_until_accurate(session: Session, mesh: Mesh, guess: Patch) -> str:
-    problem, natural = session.problem, session.scales.scale
-    terms = [Placed(term) for term in problem.terms]
-    target = max(session.options.tolerance / 3, FINEST_TARGET)
-    highest = [
-        highest_degree(len(mesh), len(problem.unknowns), order, target)
-        for order in axis_orders(problem)
-    ]
-    scales, patience = natural, Patience()
-    solution: Solution | None = None
-    while True:
-        try:
-            attempt = Attempt(session, mesh, terms, guess, scales)
-        except TooLargeError:
-            if solution:
-                judge(session, solution, terms, target, 0.0)
-            return TOO_LARGE
-        solution = attempt.solve(target / 100, 25 if patience.work < 2 else 8)
-        if not math.isfinite(solution.misfit + solution.leftover):
-            return NO_SOLUTION
-        guess, inconsistent = solution.patch, is_inconsistent(solution)
-        mean, spread = spreads(guess)
-        # What is left of an inconsistent fit may be tiny and still point to an unresolved layer.
-        scales = yardsticks(mean, spread, natural * (1e-6 if inconsistent else 1), target)
-        seen = measure_tails(guess, scales, mesh)
-        tails = attempt.probe(seen)
-        worst = max(tail.size.max() for tail in tails)
-        session.report("features", describe_mesh(mesh))
-        stuck = patience.spent(max(worst, solution.leftover), solution.work)
-        if worst < 10 * target or solution.work > 1 or stuck:
-            hidden = worst if worst > max(tail.size.max() for tail in seen) else 0.0
-            estimate = judge(session, solution, terms, target, 30 * hidden)
-            if session.converged and (worst < 10 * target or solution.work > 1):
-                return ""
-            if worst < target:
-                target = worst * min(0.3, max(1e-3, session.options.tolerance / estimate / 3))
-                stuck = stuck or inconsistent or worst < FINEST_TARGET
-                target = max(target, FINEST_TARGET / 10)
-        threshold = max(target, MARKED_SHARE * worst)
+class Refinement:
+    """Solves on ever finer meshes, from one first guess."""
+
+    def __init__(self, session: Session, guess: Patch) -> None:
+        problem = session.problem
+        self.session, self.first_guess = session, guess
+        self.terms = [Placed(term) for term in problem.terms]
+        self.target = max(session.options.tolerance / 3, FINEST_TARGET)
+        self.highest = highest_degrees(problem, self.target)
+        self.linear = True
+
+    def run(self) -> str:
+        session, natural = self.session, self.session.scales.scale
+        mesh, guess, scales = first_mesh(session.problem), self.first_guess, natural
+        patience, unjudged = Patience(), None
+        while True:
+            try:
+                attempt = Attempt(session, mesh, self.terms, guess, scales)
+            except TooLargeError:
+                if unjudged:
+                    self.judge(unjudged, 0.0)
+                    unjudged = None
+                mesh, before = self.lowered(mesh), mesh
+                if mesh == before:
+                    return TOO_LARGE
+                continue
+            solution = attempt.solve(self.target / 100, 25 if patience.work < 2 else 8)
+            self.linear &= solution.linear
+            if not math.isfinite(solution.misfit + solution.leftover):
+                return NO_SOLUTION
+            session.report("features", describe_mesh(mesh))
+            inconsistent, lost = solution.inconsistent, solution.leftover > 1e-2
+            scales = yardsticks(*spreads(solution.patch), natural, self.target)
+            tails, hidden = attempt.probe(measure_tails(solution.patch, scales, mesh))
+            worst = largest_tail(tails)
+            stuck = patience.spent(max(worst, solution.leftover), solution.work)
+            close, slow = worst < 10 * self.target, solution.work > 1
+            unjudged, estimate = solution, math.inf
+            if close or slow or stuck:
+                unjudged, estimate = None, self.judge(solution, hidden)
+                if session.converged:
+                    return ""
+            finer = self.refined(mesh, tails, inconsistent)
+            if finer == mesh and self.target > FINEST_TARGET / 10:
+                shortfall = min(0.3, max(1e-3, session.options.tolerance / estimate / 3))
+                self.target = max(min(worst, self.target) * shortfall, FINEST_TARGET / 10)
+                finer = self.refined(mesh, tails, inconsistent)
+            if stuck or finer == mesh:
+                if unjudged:
+                    self.judge(unjudged, hidden)
+                return NO_SOLUTION if inconsistent or lost else NO_PROGRESS
+            mesh, guess = finer, self.first_guess if lost else solution.patch
+
+    def refined(self, mesh: Mesh, tails: Sequence[Tail], inconsistent: bool) -> Mesh:
+        threshold = max(self.target, MARKED_SHARE * largest_tail(tails))
+        breaks = [axis.breaks for axis in self.session.problem.axes]
+        if largest_tail(tails) < 30 * self.target:
+            tails = list(map(stress_corners, mesh, tails, breaks))
         finer = tuple(
-            refine_line(line, tail, threshold, target, top)
-            for line, tail, top in zip(mesh, tails, highest, strict=True)
+            refine_line(line, tail, threshold, self.target, top, own)
+            for line, tail, top, own in zip(mesh, tails, self.highest, breaks, strict=True)
         )
-        if stuck or finer == mesh:
-            unsolved = inconsistent or solution.leftover > max(1e-4, target)
-            return NO_SOLUTION if unsolved else NO_PROGRESS
-        mesh = finer
+        if inconsistent and all(a.degree == b.degree for a, b in zip(mesh, finer, strict=True)):
+            # Least squares answers a layer or a singularity it cannot see with a smooth, wrong
+            # field, whose tails point nowhere.
+            return tuple(map(grade_line, mesh, breaks))
+        return finer
 
+    def lowered(self, mesh: Mesh) -> Mesh:
+        """Many small cells of a lower degree fit where as many of the highest do not."""
+        floors = map(lowest_degree, axis_orders(self.session.problem))
+        top = max(line.degree for line in mesh) - 1
+        self.highest = [max(top, floor) for floor in floors]
+        return tuple(
+            replace(line, degree=min(line.degree, most))
+            for line, most in zip(mesh, self.highest, strict=True)
+        )
 
-def judge(
-    session: Session, solution: Solution, terms: Sequence[Placed], target: float, hidden: float
-) -> float:
-    """Estimate the solution's error, and offer it."""
-    lower = Attempt(session, shadow_mesh(solution.mesh), terms, solution.patch, solution.scales)
-    accuracy = assess([(1.0, solution, lower.solve(target / 10, 4))], session.scales.scale, hidden)
-    method = f"frozen features on {describe_mesh(solution.mesh)}"
-    session.offer(Candidate(FeatureModel.of([solution.patch]), accuracy, method))
-    return accuracy.estimate
-
-
-class Patience:
-    """Gives up when several rounds, which cost more than all before them, have gained nothing."""
-
-    def __init__(self) -> None:
-        self.best, self.work, self.work_at_best, self.idle_rounds = math.inf, 0.0, 0.0, 0
-
-    def spent(self, error: float, work: float) -> bool:
-        self.work += work
-        self.idle_rounds += 1
-        if error < 0.7 * self.best:
-            self.best, self.work_at_best, self.idle_rounds = error, self.work, 0
-        return self.idle_rounds > 3 and self.work > 3 * self.work_at_best + 2
+    def judge(self, solution: Solution, hidden: float) -> float:
+        """Estimate the solution's error, and offer it."""
+        session = self.session
+        shadow = solve_shadow(session, solution, self.terms, self.target / 10)
+        accuracy = assess([(1.0, solution, shadow)], session.scales.scale, hidden)
+        method = f"frozen features on {describe_mesh(solution.mesh)}"
+        session.offer(Candidate(FeatureModel.of([solution.patch]), accuracy, method))
+        return accuracy.estimate

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.accuracy import yardsticks
-from pinngen.runtime.cells import Placed, equation_orders
+from pinngen.runtime.cells import Placed
 from pinngen.runtime.features import FeatureModel, Patch
 from pinngen.runtime.fitting import (
     FINEST_TARGET,
@@ -19,16 +19,17 @@ from pinngen.runtime.fitting import (
     Solution,
     TooLargeError,
     assess,
-    shadow_mesh,
+    solve_shadow,
     spreads,
 )
 from pinngen.runtime.mesh import Line, Mesh, Piecewise
-from pinngen.runtime.problem import Formula, Jet, Term
+from pinngen.runtime.problem import Formula, Jet, Term, along_one_axis, axis_orders, equation_orders
 from pinngen.runtime.refinement import (
     MARKED_SHARE,
     coarsen_line,
     first_line,
-    highest_degree,
+    highest_degrees,
+    largest_tail,
     lowest_degree,
     measure_tails,
     narrowest,
@@ -39,7 +40,6 @@ from pinngen.runtime.steady import (
     NO_PROGRESS,
     NO_SOLUTION,
     TOO_LARGE,
-    axis_orders,
     describe_mesh,
     offer_constant,
 )
@@ -137,11 +137,10 @@ class March:
         self.in_space = len(problem.axes) > 1
         self.budget = budget if self.in_space else math.inf
         self.work, self.slack, self.hurried, self.inconsistent = 0.0, 1.0, False, False
-        orders = axis_orders(problem)
-        self.highest = [
-            highest_degree(len(orders), len(problem.unknowns), order, target) for order in orders
-        ]
-        self.mesh: Mesh = tuple(map(first_line, problem.axes, map(lowest_degree, orders)))
+        self.highest = highest_degrees(problem, target)
+        self.breaks = [axis.breaks for axis in problem.axes]
+        degrees = map(lowest_degree, axis_orders(problem))
+        self.mesh: Mesh = tuple(map(first_line, problem.axes, degrees))
         self.whole = self.mesh[axis]
         self.now, self.step = origin, end - origin
 
@@ -153,9 +152,7 @@ class March:
         pieces: list[tuple[float, Solution, Solution]] = []
         while self.now != self.end:
             solution, reached, target = self.solve_window(previous, guess)
-            terms = self.terms(shadow_before)
-            lower = Attempt(session, shadow_mesh(solution.mesh), terms, solution.patch, self.scales)
-            shadow = lower.solve(target / 100, 4)
+            shadow = solve_shadow(session, solution, self.terms(shadow_before), target / 1e3)
             self.work += shadow.work
             if not shadow.patch[0].weights.isfinite().all():
                 raise MarchError(NO_SOLUTION)
@@ -184,7 +181,7 @@ class March:
         for index, orders in enumerate(equation_orders(problem)):
             free = tuple(axis for axis in problem.unknowns[index].axes if axis != self.axis)
             for order in range(orders[self.axis]):
-                jet = Jet(index, tuple(order * (axis == self.axis) for axis in range(len(orders))))
+                jet = Jet(index, along_one_axis(len(orders), self.axis, order))
                 equal = Formula(torch.sub, (jet, "handed over"))
                 term = Term("hand-over", "condition", equal, free, ((self.axis, self.now),))
                 terms.append(Placed(term, {"handed over": (previous[index], jet.orders)}))
@@ -239,17 +236,17 @@ class March:
                 continue
             scales = self.scales.maximum(self.variation(solution.patch))
             tails = measure_tails(solution.patch, scales, mesh)
-            if max(tail.size.max() for tail in tails) <= target:
-                tails = attempt.probe(tails)
-            worst, in_time = max(tail.size.max() for tail in tails), tails[axis].size[0]
+            if largest_tail(tails) <= target:
+                tails, _ = attempt.probe(tails)
+            worst, in_time = largest_tail(tails), tails[axis].size[0]
             growth = 0.9 * (target / in_time) ** (1 / degree)
             threshold = max(target, MARKED_SHARE * worst, 0.3 * in_time)
+            lines = zip(mesh, tails, self.highest, self.breaks, strict=True)
             finer = tuple(
-                line if index == axis else refine_line(line, tail, threshold, target, top)
-                for index, (line, tail, top) in enumerate(
-                    zip(mesh, tails, self.highest, strict=True)
-                )
+                refine_line(line, tail, threshold, target, top, breaks)
+                for line, tail, top, breaks in lines
             )
+            finer = self.with_window(finer, mesh[axis])
             self.mesh, start = finer, solution.patch
             if in_time > max(target, MARKED_SHARE * worst):
                 self.step *= max(0.1, min(growth, 0.7 if tails[axis].decay[0] < 0.3 else 0.3))
@@ -258,7 +255,7 @@ class March:
             elif finer == mesh:
                 self.scales = scales
                 self.step *= min(max(growth, 0.5), 4.0)
-                self.inconsistent |= solution.misfit > 10 * target
+                self.inconsistent |= solution.inconsistent
                 return solution, reached, target
 
     def variation(self, patch: Patch) -> Tensor:
@@ -266,10 +263,9 @@ class March:
         return yardsticks(mean, spread, torch.zeros_like(spread), self.target)
 
     def coarsen(self, state: Patch, target: float) -> None:
-        axes = self.session.problem.axes
         self.mesh = tuple(
             line
             if index == self.axis
-            else coarsen_line(state, self.scales, self.mesh, index, target, axes[index].breaks)
+            else coarsen_line(state, self.scales, self.mesh, index, target, self.breaks[index])
             for index, line in enumerate(self.mesh)
         )
