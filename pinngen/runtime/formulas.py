@@ -57,7 +57,7 @@ def take_jets(provider: Provider, points: Tensor, jets: Sequence[Jet]) -> dict[J
 def apply_formula(
     problem: Problem, formula: Formula, points: Tensor, known: Mapping[Jet | str, Tensor]
 ) -> Tensor:
-    """The formula at points `(..., coordinates)`. `known` holds its jets and wins over constants."""
+    """The formula at points `(..., coordinates)`. `known` holds its jets; it overrides names."""
     axes = {axis.name: index for index, axis in enumerate(problem.axes)}
 
     def argument(entry: Jet | str) -> Tensor:

@@ -25,6 +25,10 @@ class Model(nn.Module, ABC):
     def derivatives(self, points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
         """The fast path: one `(n,)` tensor per jet, taken at `points` whatever the jet's pins."""
 
+    def band(self, points: Tensor) -> Tensor | None:
+        """The standard deviation that noisy data leave in each unknown, if there were any."""
+        return None
+
     @abstractmethod
     def record(self) -> dict[str, Any]:
         """Tensors, numbers, strings, lists and dicts only, so that loading runs no code."""

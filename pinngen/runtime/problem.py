@@ -1,5 +1,6 @@
 """A problem as a solver sees it: axes, unknowns, and residual functions with their inputs."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,6 +22,7 @@ class Axis:
     high: float
     periodic: bool = False
     breaks: tuple[float, ...] = ()  # where the given data have a kink or a jump
+    parametric: bool = False  # a range parameter: the error is the worst over its values
 
     @property
     def length(self) -> float:
@@ -31,6 +33,7 @@ class Axis:
 class Unknown:
     name: str
     axes: tuple[int, ...]
+    learned: bool = False  # it has no equation, and is the smoothest field that fits the data
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,27 @@ class Jet:
     unknown: int
     orders: tuple[int, ...]
     pins: Pins = ()
+    runs: tuple[tuple[int, str], ...] = ()  # in an integrand: axes that follow its variables
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A pointwise function. Each input is a jet, or the name of a coordinate or a constant."""
+    """A pointwise function. An input is a jet, an integral, or a coordinate's or constant's name."""
 
     function: Callable[..., Tensor | float]
-    inputs: tuple[Jet | str, ...]
+    inputs: tuple["Jet | Integral | str", ...]
 
     @property
     def jets(self) -> tuple[Jet, ...]:
         return tuple(entry for entry in self.inputs if isinstance(entry, Jet))
+
+
+@dataclass(frozen=True)
+class Integral:
+    """The integrand and the inner bounds may name the variables, which no coordinate shares."""
+
+    integrand: Formula
+    variables: tuple[tuple[str, Formula, Formula], ...]  # name, from, to; the outermost first
 
 
 @dataclass(frozen=True)
@@ -80,6 +92,27 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Learned:
+    """A constant that is solved for. `Problem.constants` holds its guess, and later its value."""
+
+    name: str
+    low: float = -math.inf
+    high: float = math.inf
+    prior: tuple[float, float] | None = None  # mean and standard deviation
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One measured column of one table, without its gaps."""
+
+    name: str
+    formula: Formula
+    points: Tensor  # (n, coordinates)
+    values: Tensor
+    noise: float | None  # the standard deviation; None if it is to be estimated
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     fingerprint: str  # of the mathematics; ties a run to its spec
@@ -89,6 +122,8 @@ class Problem:
     constants: Mapping[str, float]
     terms: tuple[Term, ...]
     trials: tuple[Trial, ...] = ()
+    learned: tuple[Learned, ...] = ()
+    observations: tuple[Observation, ...] = ()
     outputs: Mapping[str, Formula] = field(default_factory=dict)
     exact: Mapping[str, Formula] = field(default_factory=dict)  # only ever used for reporting
 

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import torch
 
@@ -29,6 +29,7 @@ class Progress:
     detail: str
     estimate: float | None  # of the best model so far
     fraction: float | None  # of the stage, where that is known
+    parameters: Mapping[str, float] = field(default_factory=dict)  # the learned ones
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Candidate:
     model: Model
     accuracy: Accuracy
     method: str  # what the model is, in words
+    findings: Mapping[str, Any] = field(default_factory=dict)  # for the summary
 
 
 class OutOfTimeError(Exception):
@@ -65,9 +67,15 @@ class Session:
         if self.seconds > self.options.max_seconds:
             raise OutOfTimeError
 
-    def report(self, stage: str, detail: str, fraction: float | None = None) -> None:
+    def report(
+        self,
+        stage: str,
+        detail: str,
+        fraction: float | None = None,
+        parameters: Mapping[str, float] | None = None,
+    ) -> None:
         estimate = self.best.accuracy.estimate if self.best else None
-        self.listener(Progress(self.seconds, stage, detail, estimate, fraction))
+        self.listener(Progress(self.seconds, stage, detail, estimate, fraction, parameters or {}))
 
     def offer(self, candidate: Candidate) -> None:
         """Keep the candidate if it is the best so far. Its model must not change afterwards."""

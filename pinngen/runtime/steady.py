@@ -58,7 +58,8 @@ NO_PROGRESS = (
 
 def describe_mesh(mesh: Mesh) -> str:
     cells = " x ".join(str(line.segments) for line in mesh)
-    return f"{cells} cell{'s' * (cells != '1')} of degree {' x '.join(str(line.degree) for line in mesh)}"
+    degrees = " x ".join(str(line.degree) for line in mesh)
+    return f"{cells} cell{'s' * (cells != '1')} of degree {degrees}"
 
 
 def offer_constant(session: Session) -> Patch:

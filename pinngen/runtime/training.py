@@ -52,6 +52,7 @@ def climb_ladder(
         "tolerance": options.tolerance,
         "seed": options.seed,
         "parameters": {},
+        **best.findings,
     }
     if problem.exact:
         summary["error_against_exact"] = error_against_exact(problem, best.model, session)
