@@ -114,10 +114,10 @@ class NetworkModel(Model):
     def layers(self, flat: Tensor) -> list[list[LinearLayer]]:
         """Views by tower and layer of anything whose first dimension runs over the weights."""
         shapes = [shape for tower in self.towers for shape in tower.shapes]
-        pieces = iter(flat.split([size for i, o in shapes for size in (i * o, o)]))
+        pieces = iter(flat.split_with_sizes([size for i, o in shapes for size in (i * o, o)]))
         return [
             [
-                (next(pieces).unflatten(0, (outputs, inputs)), next(pieces).unsqueeze(1))
+                (torch.unflatten(next(pieces), 0, (outputs, inputs)), next(pieces).unsqueeze(1))
                 for inputs, outputs in tower.shapes
             ]
             for tower in self.towers

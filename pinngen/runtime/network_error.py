@@ -32,6 +32,7 @@ from pinngen.runtime.thin_layers import points_in_thin_layers
 ERROR_WAVES = 480  # per unknown
 MOST_ERROR_WAVES = 1200  # for all unknowns
 ROWS_PER_WAVE = 5
+WAVE_BATCH = 16  # keeps their channels in the cache
 ERROR_POOL = 8  # candidates for each point that is used
 ERROR_CONDITION_WEIGHT = 3.0
 ERROR_RIDGE = 1e-11
@@ -92,7 +93,8 @@ class ErrorWaves:
             mix[channels.orders.index(jet.orders)] = slope
         mix *= factors
         parts = []
-        for matrix, phase in zip(self.matrix.split(16), self.phase.split(16), strict=True):
+        batches = zip(*(torch.split(t, WAVE_BATCH) for t in (self.matrix, self.phase)), strict=True)
+        for matrix, phase in batches:
             state = torch.tensordot(matrix, inputs, 1)
             state[:, 0] += phase
             parts.append(activate(channels, sine_derivatives, state)[0].mul_(mix).sum(1))
@@ -145,12 +147,12 @@ def estimate_errors(
     coefficients = ridge_solution(matrix, source)
 
     removed = coefficients @ matrix
-    remainders = (source - removed).split([len(block.source) for block in blocks])
+    remainders = (source - removed).split_with_sizes([len(block.source) for block in blocks])
     ones = points.new_ones(len(points))
     correction = torch.stack(
         [
             part @ own.combine(points, {Jet(own.unknown, (0,) * len(problem.axes)): ones})
-            for own, part in zip(waves, coefficients.split(count), strict=True)
+            for own, part in zip(waves, coefficients.view(-1, count), strict=True)
         ]
     )
     error = correction.square().mean(dim=1).sqrt()
@@ -210,15 +212,17 @@ def remainder_gain(problem: Problem, term: Term, linear: LinearisedTerm, scale: 
         rough = linear.response(scale, [RESOLVED_SHARE * length for length in lengths])
         return float(unit / rough) if rough > 0 else 1.0
     # However rough, it may resonate, and then it adds up over every period until the end of time.
-    leading = {j: linear.slopes[j] for j in term.residual.jets if j.orders[time] == order}
-    inertia = LinearisedTerm(linear.residuals, {**leading}).response(scale, lengths)
+    leading: dict[Jet | str, Tensor] = {
+        jet: linear.slopes[jet] for jet in term.residual.jets if jet.orders[time] == order
+    }
+    inertia = LinearisedTerm(linear.residuals, leading).response(scale, lengths)
     return float(unit / inertia) ** (1 / order) if inertia > 0 else 1.0
 
 
 def ridge_solution(matrix: Tensor, source: Tensor) -> Tensor:
     """Least squares for `coefficients @ matrix = source`, by QR, which keeps weak modes visible."""
     count, rows = matrix.shape
-    norms = matrix.norm(dim=1)
+    norms: Tensor = matrix.norm(dim=1)
     norms = norms.where(norms > 0, 1.0)
     stacked = matrix.new_zeros(count + 1, rows + count)
     torch.div(matrix, norms[:, None], out=stacked[:count, :rows])

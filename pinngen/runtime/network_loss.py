@@ -106,7 +106,9 @@ class LinearisedLoss:
         """`J.T @ rows`. For the residuals themselves, that is half the gradient of the loss."""
         result = torch.zeros_like(self.model.weights)
         targets = self.model.layers(result)
-        parts = rows.split([batch.sample.factors.numel() for batch, _, _ in self.batches])
+        parts = rows.split_with_sizes(
+            [batch.sample.factors.numel() for batch, _, _ in self.batches]
+        )
         for (batch, passes, slopes), part in zip(self.batches, parts, strict=True):
             total: dict[Jet, Tensor] = {}
             for of_term, values in zip(slopes, part.view(len(slopes), -1), strict=True):

@@ -42,7 +42,7 @@ def linearise_terms(
     problem: Problem, model: Model, terms: Sequence[Term], points: Tensor
 ) -> list[LinearisedTerm]:
     jets = [jet for term in terms for jet in term.residual.jets]
-    parts = [take_jets(model.derivatives, part, jets) for part in points.split(SURVEY_BATCH)]
+    parts = [take_jets(model.derivatives, part, jets) for part in torch.split(points, SURVEY_BATCH)]
     known: dict[Jet | str, Tensor] = {
         jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]
     }
