@@ -21,6 +21,7 @@ class Compilation:
 
 def compile_spec(spec: Path | Spec) -> Compilation:
     """Raises `InputError` for a spec that is malformed, ill-posed or at odds with its `exact`."""
-    problem = lower(load_spec(spec) if isinstance(spec, Path) else spec)
+    spec = load_spec(spec) if isinstance(spec, Path) else spec
+    problem = lower(spec)
     doubts = check_well_posed(problem)
-    return Compilation(problem, prove_exact(problem), doubts, make_plan(problem))
+    return Compilation(problem, prove_exact(problem), doubts, make_plan(problem, spec))

@@ -4,12 +4,17 @@ import sympy
 
 from pinngen.analysis.records import Plan, Problem, Rung
 from pinngen.analysis.trial import trial_functions
+from pinngen.spec import Spec
 
 # A cell's features multiply with each coordinate; past this many, only a selection is affordable.
 MOST_MESHED_AXES = 3
 
 
-def make_plan(problem: Problem) -> Plan:
+def make_plan(problem: Problem, spec: Spec | None = None) -> Plan:
+    if spec and (spec.network or spec.training):
+        from pinngen.recipes import stated_plan
+
+        return stated_plan(problem, spec)
     deep = Rung(
         "network_rung",
         "DeepNetwork",

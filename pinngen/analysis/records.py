@@ -121,7 +121,7 @@ class Rung:
 
     module: str
     factory: str
-    arguments: Mapping[str, object]  # plain literals
+    arguments: Mapping[str, object]  # plain literals, further rungs for its parts, and tuples of both
     reason: str
 
 

@@ -1,5 +1,7 @@
 """Writes solver.py."""
 
+from collections.abc import Iterator
+
 import sympy
 
 from pinngen.analysis.records import Plan, Problem, Rung, Term
@@ -14,7 +16,7 @@ RUNTIME = "pinngen.runtime."
 
 
 def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> str:
-    rungs = [Import(RUNTIME + r.module.removeprefix(RUNTIME), r.factory) for r in plan.rungs]
+    rungs = list(dict.fromkeys(rung_imports(plan.rungs)))
     runtime = gather([*rungs, Import(RUNTIME + "commands")] if standalone else [])
     functions = Functions(problem, TORCH, (name for module in runtime for name in module.defined))
     names = functions.names
@@ -64,9 +66,20 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
     )
 
 
-def rung_call(rung: Rung) -> str:
-    arguments = ", ".join(f"{name}={literal(value)}" for name, value in rung.arguments.items())
-    return f"{rung.factory}({arguments})"
+def rung_imports(value: object) -> Iterator[Import]:
+    if isinstance(value, Rung):
+        yield Import(RUNTIME + value.module.removeprefix(RUNTIME), value.factory)
+        yield from rung_imports(tuple(value.arguments.values()))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from rung_imports(item)
+
+
+def rung_call(value: object) -> str:
+    if isinstance(value, Rung):
+        arguments = ", ".join(f"{name}={rung_call(item)}" for name, item in value.arguments.items())
+        return f"{value.factory}({arguments})"
+    return tuple_of(list(map(rung_call, value))) if isinstance(value, tuple) else literal(value)
 
 
 def state_problem(problem: Problem) -> dict[str, list[str]]:

@@ -48,7 +48,7 @@ class Jet:
 
 @dataclass(frozen=True)
 class Formula:
-    """A pointwise function. An input is a jet, an integral, or a coordinate's or constant's name."""
+    """A pointwise function. Inputs are jets, integrals, and names of coordinates or constants."""
 
     function: Callable[..., Tensor | float]
     inputs: tuple["Jet | Integral | str", ...]

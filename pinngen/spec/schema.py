@@ -24,7 +24,7 @@ MAX_VALUES = 20_000
 
 Document: TypeAlias = "Text | list[Document] | dict[Text, Document]"
 
-_PLANNED_KEYS = ("shapes", "geometry", "learn", "complex", "data", "network", "training")
+_PLANNED_KEYS = ("shapes", "geometry", "learn", "complex", "data")
 _PLANNED_VALUES = {
     "guess": "a learned parameter",
     "range": "a parameter with a range",
@@ -71,6 +71,8 @@ Key = Annotated[Text, PlainValidator(_one_value), WithJsonSchema({"type": "strin
 Values = Annotated[
     tuple[Value, ...], BeforeValidator(_listed, json_schema_input_type=Value | list[Value])
 ]
+# Checked by the stage that reads it.
+Section = Annotated[Any, PlainValidator(lambda value: value), WithJsonSchema({"type": "object"})]
 Bounds = Annotated[tuple[Value, Value], BeforeValidator(_bounds)]
 
 
@@ -93,6 +95,10 @@ class Spec(BaseModel):
     conditions: Values = ()
     exact: dict[Key, Value] = {}
     outputs: dict[Key, Value] = {}
+    network: Section = None
+    training: Section = None
+    compare: Section = None
+    operator: Section = None
 
 
 def validate(document: Document, name: str, place: Place) -> Spec:
