@@ -34,6 +34,7 @@ MOST_ERROR_WAVES = 1200  # for all unknowns
 ROWS_PER_WAVE = 5
 WAVE_BATCH = 16  # keeps their channels in the cache
 ERROR_POOL = 8  # candidates for each point that is used
+FRONT_EMPHASIS = 3.0  # with too few points in a front, the waves fit noise there
 ERROR_CONDITION_WEIGHT = 3.0
 ERROR_RIDGE = 1e-11
 # The waves surely represent whatever varies over this share of the box.
@@ -186,6 +187,8 @@ def error_rows(
     weight = 1.0 if term.kind == "equation" else ERROR_CONDITION_WEIGHT
     factor = weight / linear.unit(problem, scale)
     density = residual_density(linear.residuals.abs())
+    density += FRONT_EMPHASIS * linear.excess_stiffness(problem, scale)
+    density /= density.mean()
     drawn = torch.multinomial(density, min(count, len(pool)), True, generator=generator)
     factors = factor / (density[drawn] * len(drawn)).sqrt()
 

@@ -177,8 +177,10 @@ def draw_loss(session: Session, model: NetworkModel, region: Problem) -> tuple[N
         # A point where the residual is not a number would veto every step.
         usable = sizes.isfinite()
         if usable.any():
-            stiffness = torch.stack([entry.stiffness(problem, scale) for entry in linear]).mean(0)
-            density = residual_density(sizes[usable]) + (stiffness[usable] - 1).clamp(min=0)
+            stiffness = torch.stack(
+                [entry.excess_stiffness(problem, scale) for entry in linear]
+            ).mean(0)
+            density = residual_density(sizes[usable]) + stiffness[usable]
             points = pool[usable][draw_by_density(density, count, generator)]
             samples.append(TermSample(terms, points, factors / math.sqrt(len(points))))
     return NetworkLoss(model, samples), math.sqrt(total) if math.isfinite(total) else math.inf

@@ -32,10 +32,10 @@ class LinearisedTerm:
         response = self.response(scale, [axis.length for axis in problem.axes])
         return response.where(response > 0, 1.0)
 
-    def stiffness(self, problem: Problem, scale: Tensor) -> Tensor:
-        """Each point's response against the mean. It peaks in fronts, whose place it decides."""
+    def excess_stiffness(self, problem: Problem, scale: Tensor) -> Tensor:
+        """How far each point's response exceeds the mean: the few in a front decide its place."""
         change = sensitivity(self.slopes, scale.tolist(), [axis.length for axis in problem.axes])
-        return (change / self.unit(problem, scale)).expand_as(self.residuals)
+        return (change / self.unit(problem, scale) - 1).clamp(min=0).expand_as(self.residuals)
 
 
 def linearise_terms(
