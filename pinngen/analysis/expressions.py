@@ -1,5 +1,6 @@
 """Lowers a syntax tree to SymPy: one method for each construct of the grammar."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -14,10 +15,11 @@ from pinngen.analysis.jets import JetTable
 from pinngen.analysis.jumps import Region, first_jump
 from pinngen.analysis.names import Names
 from pinngen.analysis.numeric import Real
-from pinngen.analysis.records import Parameter
+from pinngen.analysis.records import Learned, Parameter
 from pinngen.errors import InputError, Place
+from pinngen.spec.schema import Guess, Tabulated
 from pinngen.spec.syntax import parse_expression
-from pinngen.spec.text import MAX_NESTING, Node, shortened, suggestion, unsupported
+from pinngen.spec.text import MAX_NESTING, Node, Text, shortened, suggestion, unsupported
 
 Vector: TypeAlias = tuple[sympy.Expr, ...]
 Value: TypeAlias = sympy.Basic | Vector
@@ -56,6 +58,7 @@ class Scope:
         # The outward normal stays symbolic until a condition is split into faces.
         self.normal = {axis: sympy.Dummy(f"normal_{axis}", real=True) for axis in self.space}
         self.parameters: list[Parameter] = []
+        self.learned: dict[sympy.Symbol, Learned] = {}
         self.values: dict[sympy.Symbol, Real] = {}
         self.ranges: dict[sympy.Symbol, tuple[float, float]] = {}
         self.region = Region(self.values, self.ranges)
@@ -87,6 +90,18 @@ class Scope:
         return value
 
     def constant(self, node: Node, what: str, fix: str = "") -> sympy.Expr:
+        """One that is known before the solve."""
+        value = self._uniform(node, what, fix)
+        with blaming(node):
+            self.refuse_learned(value, what)
+        return value
+
+    def refuse_learned(self, value: sympy.Basic, what: str) -> None:
+        for symbol in sorted(value.free_symbols & self.learned.keys(), key=str):
+            fix = f"give {symbol} a value; to learn a length, rescale so that it is a coefficient"
+            raise InputError(None, f"{what} cannot depend on {symbol}, which is learned", fix)
+
+    def _uniform(self, node: Node, what: str, fix: str) -> sympy.Expr:
         value = self.scalar(node)
         if varying := self.varying(value):
             raise node.error(f"{what} must be a constant, but depends on {varying[0]}", fix)
@@ -167,12 +182,15 @@ class Scope:
             return self.table.value(self.names.unknown_index[name])
         if entry.body is None:
             return symbol
+        if isinstance(entry.body, Guess):
+            return self._learn(symbol, entry.body, entry.place)
+        if isinstance(entry.body, Tabulated):
+            raise unsupported(entry.place, "a table of values")
         node = parse_expression(entry.body)
         if entry.kind == "parameter":
-            value = self.constant(node, f"the parameter '{name}'", "move it to 'definitions'")
-            self.values[symbol] = algebra.float64(value, self.values)
-            self.parameters.append(Parameter(symbol, value, entry.place))
-            return symbol
+            value = self._uniform(node, f"the parameter '{name}'", "move it to 'definitions'")
+            # What follows from a learned parameter has to move with it.
+            return value if value.has(*self.learned) else self._fix(symbol, value, entry.place)
         if entry.arguments is None:
             return self.lower(node)
         value = self.scalar(node)
@@ -182,6 +200,33 @@ class Scope:
                 f"{self.names.signature(name, entry.arguments)} also varies in {other}"
             )
         return value
+
+    def _fix(self, symbol: sympy.Symbol, value: sympy.Expr, place: Place) -> sympy.Symbol:
+        self.values[symbol] = algebra.float64(value, self.values)
+        self.parameters.append(Parameter(symbol, value, place))
+        return symbol
+
+    def _learn(self, symbol: sympy.Symbol, entry: Guess, place: Place) -> sympy.Symbol:
+        def given(text: Text, what: str) -> sympy.Expr:
+            return self.constant(parse_expression(text), f"the {what} of {symbol}")
+
+        guess = given(entry.guess, "guess")
+        low, high = (given(text, "bound") if text else None for text in (entry.min, entry.max))
+        least = -math.inf if low is None else self.number(low, place)
+        most = math.inf if high is None else self.number(high, place)
+        if not least < most:
+            raise InputError(place, f"the min of {symbol} must be below its max", "swap them")
+        if not least <= self.number(guess, place) <= most:
+            cause = f"the guess for {symbol} is outside its bounds [{least:g}, {most:g}]"
+            raise InputError(entry.guess.place, cause, "move the guess, or widen the bounds")
+        prior = None
+        if entry.prior:
+            prior = given(entry.prior.mean, "prior"), given(entry.prior.std, "prior")
+            if not self.number(prior[1], place) > 0:
+                fix = f"if {symbol} is known exactly, write '{symbol}: {entry.prior.mean}'"
+                raise InputError(entry.prior.std.place, "a prior's std must be above 0", fix)
+        self.learned[symbol] = Learned(symbol, low, high, prior, place)
+        return self._fix(symbol, guess, place)
 
     def _as_scalar(self, value: Value, node: Node) -> sympy.Expr:
         if isinstance(value, tuple):

@@ -9,7 +9,7 @@ from pinngen.analysis.expressions import Scope, blaming
 from pinngen.analysis.faces import Faces
 from pinngen.analysis.names import Names
 from pinngen.analysis.operators import OPERATORS
-from pinngen.analysis.records import Coordinate, Exact, Jet, Output, Problem
+from pinngen.analysis.records import Coordinate, Exact, Jet, Output, Problem, Source
 from pinngen.analysis.terms import Terms, check_constants
 from pinngen.errors import InputError
 from pinngen.spec import Spec
@@ -48,7 +48,13 @@ def _lower(spec: Spec) -> Problem:
         terms.add("condition", number, text)
     exact = _exact(spec, scope)
     outputs = _outputs(scope)
-    used = sympy.Tuple(*[term.residual for term in terms.terms], *[out.value for out in outputs])
+    data: tuple[Source, ...] = ()
+    if spec.data:
+        from pinngen.analysis.data import lower_data  # numpy is slow to import
+
+        data = lower_data(spec, scope)
+    values = [entry.value for entry in (*outputs, *(q for s in data for q in s.quantities))]
+    used = sympy.Tuple(*[term.residual for term in terms.terms], *values)
     problem = Problem(
         name=str(spec.name),
         description=str(spec.description or "").strip(),
@@ -61,6 +67,8 @@ def _lower(spec: Spec) -> Problem:
         terms=tuple(terms.terms),
         outputs=outputs,
         exact=exact,
+        learned=tuple(scope.learned.values()),
+        data=data,
     )
     for word in scope.space_words[:1]:
         if spec.coordinates is None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
@@ -13,6 +13,7 @@ from pinngen.analysis.jets import MAX_ORDER, ORDER_LIMIT
 from pinngen.analysis.records import Unknown
 from pinngen.errors import InputError, Place
 from pinngen.spec import Spec
+from pinngen.spec.schema import Guess, Tabulated
 from pinngen.spec.syntax import DERIVATIVE_FIX, KEYWORDS, parse_expression, parse_list, plain_name
 from pinngen.spec.text import Node, Text, shortened, suggestion
 
@@ -27,7 +28,7 @@ Kind = Literal["coordinate", "unknown", "parameter", "definition", "output"]
 class Declaration:
     kind: Kind
     place: Place
-    body: Text | None = None
+    body: Text | Guess | Tabulated | None = None
     arguments: tuple[int, ...] | None = None  # axes, where they are written out
 
 
@@ -44,10 +45,12 @@ class Names:
             self._unknown(node) for text in spec.unknowns for node in _heads(text)
         )
         self.unknown_index = {unknown.name: index for index, unknown in enumerate(self.unknowns)}
-        for key, body in spec.parameters.items():
-            self._declare(_head(key), "parameter", body)
-        for key, body in spec.definitions.items():
-            self._declare(_head(key), "definition", body)
+        learned = {self._learned(node) for text in spec.learn for node in _heads(text)}
+        self.unknowns = tuple(replace(u, learned=u.name in learned) for u in self.unknowns)
+        for key, constant in spec.parameters.items():
+            self._declare(_head(key), "parameter", constant)
+        for key, defined in spec.definitions.items():
+            self._declare(_head(key), "definition", defined)
         self.outputs = {self._output(key, body): body for key, body in spec.outputs.items()}
         for name, declaration in self.declared.items():
             if any(stem in self.unknown_index for stem, _ in self.readings(name)):
@@ -72,7 +75,7 @@ class Names:
     def signature(self, name: str, axes: Iterable[int]) -> str:
         return f"{name}({', '.join(self.coordinates[axis].name for axis in axes)})"
 
-    def _declare(self, node: Node, kind: Kind, body: Text | None = None) -> str:
+    def _declare(self, node: Node, kind: Kind, body: Text | Guess | Tabulated | None = None) -> str:
         arguments = None
         if node.kind == "call" and kind in ("unknown", "definition"):
             node, *written = node.children
@@ -97,6 +100,17 @@ class Names:
         name = self._declare(node, "unknown")
         entry = self.declared[name]
         return Unknown(name, entry.arguments or tuple(self.axes.values()), entry.place)
+
+    def _learned(self, node: Node) -> str:
+        head, *written = node.children if node.kind == "call" else [node]
+        if head.value not in self.unknown_index:
+            fix = "declare a field under 'unknowns' too; a constant is written 'k: {guess: 1}'"
+            cause = f"'learn' names '{head.value}', which is not an unknown"
+            raise node.error(cause, suggestion(head.value, self.unknown_index) or fix)
+        axes = self._axes_of(head.value)
+        if written and tuple(map(self.axis, written)) != axes:
+            raise node.error(f"'{head.value}' is declared as {self.signature(head.value, axes)}")
+        return head.value
 
     def _output(self, key: Text, body: Text) -> str:
         node = _head(key)

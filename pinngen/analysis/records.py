@@ -7,11 +7,14 @@ parameters and the symbols of `Problem.jets`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import sympy
 
 from pinngen.errors import Place
+
+if TYPE_CHECKING:
+    from pinngen.runtime.plain_tables import Table
 
 # Axes held at a value, sorted by axis. The values may hold parameters.
 Pins = tuple[tuple[int, sympy.Expr], ...]
@@ -31,12 +34,27 @@ class Unknown:
     name: str
     axes: tuple[int, ...]  # in the order of its arguments
     place: Place
+    learned: bool = False  # it has no equation, and is found from data
 
 
 @dataclass(frozen=True)
 class Parameter:
     symbol: sympy.Symbol
     value: sympy.Expr  # holds earlier parameters only
+    place: Place
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A parameter that is solved for. Its `Parameter` holds the guess.
+
+    A parameter that is derived from it is written out like a definition.
+    """
+
+    symbol: sympy.Symbol
+    low: sympy.Expr | None
+    high: sympy.Expr | None
+    prior: tuple[sympy.Expr, sympy.Expr] | None  # mean and standard deviation
     place: Place
 
 
@@ -82,6 +100,22 @@ class Exact:
     place: Place
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file of measurements."""
+
+    file: str  # the name of its clean copy
+    table: "Table"  # with the problem's names for its columns
+    quantities: tuple[Output, ...]  # what this file, or one in its place, may measure
+    noise: Mapping[str, sympy.Expr]
+    headers: Mapping[str, str]
+    place: Place
+
+    @property
+    def measured(self) -> tuple[Output, ...]:
+        return tuple(entry for entry in self.quantities if entry.name in self.table.names)
+
+
 @dataclass(frozen=True)
 class Problem:
     name: str
@@ -95,6 +129,8 @@ class Problem:
     terms: tuple[Term, ...]
     outputs: tuple[Output, ...]
     exact: tuple[Exact, ...]
+    learned: tuple[Learned, ...] = ()
+    data: tuple[Source, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,7 +157,9 @@ class Rung:
 
     module: str
     factory: str
-    arguments: Mapping[str, object]  # plain literals, further rungs for its parts, and tuples of both
+    arguments: Mapping[
+        str, object
+    ]  # plain literals, further rungs for its parts, and tuples of both
     reason: str
 
 

@@ -135,6 +135,7 @@ class Terms:
         return (-1, 1, 0).index(self.faces.side(axis, value))
 
     def _where(self, where: Boolean, fixed: Fixed) -> Boolean:
+        self.scope.refuse_learned(where, "a condition's place")
         where = self.table.pinned(where, fixed)
         try:
             found = [evaluate(where, point) for point in self.scope.region.witnesses(where, 50)]

@@ -13,16 +13,29 @@ from pinngen.codegen.solver import render_solver
 
 def render(problem: Problem, plan: Plan) -> dict[str, str]:
     """Each file's name and text. The same problem and plan always give the same bytes."""
-    return {
+    return clean_data(problem) | {
         "solver.py": render_solver(problem, plan),
         "fd_kernels.py": render_kernels(problem),
         "test_residuals.py": render_template("test_residuals.py", problem=problem),
     }
 
 
+def clean_data(problem: Problem) -> dict[str, str]:
+    if not problem.data:
+        return {}
+    from pinngen.runtime.plain_tables import table_text  # numpy is slow to import
+
+    return {
+        source.file: b"".join(table_text(source.table.names, source.table.values)).decode()
+        for source in problem.data
+    }
+
+
 def link_solver(problem: Problem, plan: Plan) -> ModuleType:
     """The solver in memory. It imports `pinngen.runtime` where the file holds a copy."""
-    return load_source("solver", render_solver(problem, plan, standalone=False))
+    module = load_source("solver", render_solver(problem, plan, standalone=False))
+    vars(module)["own_data"] = lambda: {source.file: source.table for source in problem.data}
+    return module
 
 
 def load_source(name: str, source: str) -> ModuleType:

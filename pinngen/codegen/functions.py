@@ -81,4 +81,6 @@ def fingerprint(problem: Problem, trials: tuple[Trial, ...]) -> str:
         [(term.kind, term.residual, term.free, term.fixed, term.where) for term in problem.terms],
         [(trial.unknown, trial.lift, trial.mask) for trial in trials],
     )
-    return hashlib.sha256(sympy.sstr(mathematics).encode()).hexdigest()[:16]
+    learned = [entry.symbol.name for entry in problem.learned]
+    learned += [unknown.name for unknown in problem.unknowns if unknown.learned]
+    return hashlib.sha256(sympy.sstr((*mathematics, *sorted(learned))).encode()).hexdigest()[:16]

@@ -17,7 +17,11 @@ RUNTIME = "pinngen.runtime."
 
 def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> str:
     rungs = list(dict.fromkeys(rung_imports(plan.rungs)))
-    runtime = gather([*rungs, Import(RUNTIME + "commands")] if standalone else [])
+    runtime = gather(
+        [*rungs, Import(RUNTIME + "commands"), Import(RUNTIME + "observations")]
+        if standalone
+        else []
+    )
     functions = Functions(problem, TORCH, (name for module in runtime for name in module.defined))
     names = functions.names
 
@@ -38,9 +42,9 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
     terms = [term_arguments(term) for term in problem.terms]
     outputs = {o.name: formula(f"output_{o.name}", o.value, o.place) for o in problem.outputs}
     exact = {}
-    for entry in problem.exact:
-        name = problem.unknowns[entry.unknown].name
-        exact[name] = formula(f"exact_{name}", entry.value, entry.place, "Only used for reporting.")
+    for known in problem.exact:
+        name = problem.unknowns[known.unknown].name
+        exact[name] = formula(f"exact_{name}", known.value, known.place, "Only used for reporting.")
     trials = []
     for trial in plan.trials:
         unknown = problem.unknowns[trial.unknown]
@@ -49,6 +53,23 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         lift = formula(f"lift_{unknown.name}", trial.lift, unknown.place, summary)
         mask = formula(f"mask_{unknown.name}", trial.mask, unknown.place)
         trials.append([str(trial.unknown), lift, mask, f"terms={literal(tuple(trial.terms))}"])
+    sources = []
+    for source in problem.data:
+        measured = {
+            q.name: formula(f"measured_{q.name}", q.value, q.place) for q in source.quantities
+        }
+        noise = {name: functions.constant(value) for name, value in source.noise.items()}
+        arguments = [literal(source.file), dict_of(measured)]
+        arguments += [f"noise={dict_of(noise)}"] * bool(noise)
+        sources.append(
+            arguments + [f"headers={literal(dict(source.headers))}"] * bool(source.headers)
+        )
+    learned = []
+    for entry in problem.learned:
+        bounds = {"low": entry.low, "high": entry.high}
+        arguments = [f"{k}={functions.constant(v)}" for k, v in bounds.items() if v is not None]
+        arguments += [f"prior={functions.constants(entry.prior)}"] if entry.prior else []
+        learned.append([literal(entry.symbol.name), *arguments])
     return render_template(
         "solver.py",
         standalone=standalone,
@@ -59,11 +80,19 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         terms=terms,
         outputs=outputs,
         exact=exact,
-        trials=trials,
+        records={
+            "trials": ("Trial", trials),
+            "learned": ("Learned", learned),
+            "sources": ("Source", sources),
+        },
         rung_imports=rungs,
         rungs=[(rung.reason, rung_call(rung)) for rung in plan.rungs],
         statement=state_problem(problem),
     )
+
+
+def dict_of(sources: dict[str, str]) -> str:
+    return "{" + ", ".join(f"{literal(key)}: {value}" for key, value in sources.items()) + "}"
 
 
 def rung_imports(value: object) -> Iterator[Import]:
@@ -86,6 +115,8 @@ def state_problem(problem: Problem) -> dict[str, list[str]]:
     """The problem for a reader: lines under headings."""
     symbols = [coordinate.symbol.name for coordinate in problem.coordinates]
 
+    learned = {entry.symbol for entry in problem.learned}
+
     def show(value: sympy.Expr) -> str:
         return f"{float(value):.15g}" if value.is_Rational else str(value)
 
@@ -101,8 +132,19 @@ def state_problem(problem: Problem) -> dict[str, list[str]]:
             f"{unknown.name}({', '.join(symbols[axis] for axis in unknown.axes)})"
             for unknown in problem.unknowns
         ],
-        "Constants": [f"{p.symbol} = {show(p.value)}" for p in problem.parameters],
+        "Constants": [
+            f"{p.symbol} = {show(p.value)}" for p in problem.parameters if p.symbol not in learned
+        ],
+        "Learned": [
+            *(
+                f"{p.symbol}, from {show(p.value)}"
+                for p in problem.parameters
+                if p.symbol in learned
+            ),
+            *(unknown.name for unknown in problem.unknowns if unknown.learned),
+        ],
         "Equations": texts("equation"),
         "Conditions": texts("condition"),
+        "Data": [f"{source.file}: {', '.join(source.table.names)}" for source in problem.data],
     }
     return {heading: lines for heading, lines in sections.items() if lines}

@@ -10,13 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from pinngen.runtime.formulas import apply_formula, take_jets
+from pinngen.runtime.measurements import lies_outside
 from pinngen.runtime.model import Model
 from pinngen.runtime.plain_tables import Table, write_plain_table
 from pinngen.runtime.problem import Problem, UsageError
 from pinngen.runtime.runs import SUMMARY_FILE, files_of_run, load_run
 
 POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhile share
-FACE_SLACK = 1e-6  # of an axis: 6.28319 is still 2*pi
 
 
 def result_names(problem: Problem) -> list[str]:
@@ -58,8 +58,7 @@ def admit_points(problem: Problem, table: Table, extrapolate: bool) -> NDArray[n
         raise UsageError(f"{table.file} has no rows under its header. Add one row per point.")
     refuse(~np.isfinite(table.values), "{axis.name} has no finite value. Fill it in.")
     low, high = np.array([(axis.low, axis.high) for axis in problem.axes]).T
-    slack = FACE_SLACK * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
-    outside = (table.values < low - slack) | (table.values > high + slack)
+    outside = lies_outside(table.values, low, high)
     if not extrapolate:
         refuse(
             outside,

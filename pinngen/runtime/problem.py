@@ -113,6 +113,26 @@ class Observation:
 
 
 @dataclass(frozen=True)
+class Source:
+    """A table of measurements, and what its columns may hold."""
+
+    file: str  # the clean copy beside the solver
+    quantities: Mapping[str, Formula]
+    noise: Mapping[str, float] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)  # where they differ from the names
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Where a tabulated function is evaluated, and the range that its table covers."""
+
+    name: str
+    argument: Formula
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     fingerprint: str  # of the mathematics; ties a run to its spec
@@ -123,6 +143,8 @@ class Problem:
     terms: tuple[Term, ...]
     trials: tuple[Trial, ...] = ()
     learned: tuple[Learned, ...] = ()
+    lookups: tuple[Lookup, ...] = ()
+    sources: tuple[Source, ...] = ()
     observations: tuple[Observation, ...] = ()
     outputs: Mapping[str, Formula] = field(default_factory=dict)
     exact: Mapping[str, Formula] = field(default_factory=dict)  # only ever used for reporting

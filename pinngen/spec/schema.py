@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeAlias
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     PlainValidator,
     ValidationError,
     WithJsonSchema,
+    WrapValidator,
+    model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
@@ -24,11 +28,9 @@ MAX_VALUES = 20_000
 
 Document: TypeAlias = "Text | list[Document] | dict[Text, Document]"
 
-_PLANNED_KEYS = ("shapes", "geometry", "learn", "complex", "data")
+_PLANNED_KEYS = ("shapes", "geometry", "complex")
 _PLANNED_VALUES = {
-    "guess": "a learned parameter",
     "range": "a parameter with a range",
-    "table": "a table of values",
 }
 _EXAMPLES = {
     "domain": "domain: {x: [0, 1]}",
@@ -39,6 +41,8 @@ _EXAMPLES = {
     "conditions": "conditions: u(0, t) = 0",
     "exact": "exact: {u: sin(x)}",
     "outputs": "outputs: {flux: -u_x}",
+    "learn": "learn: k",
+    "data": "data: {file: track.csv, noise: {x: 0.5, y: 0.1}, columns: {t: Time}}",
 }
 
 
@@ -76,6 +80,91 @@ Section = Annotated[Any, PlainValidator(lambda value: value), WithJsonSchema({"t
 Bounds = Annotated[tuple[Value, Value], BeforeValidator(_bounds)]
 
 
+class Entry(BaseModel):
+    """A mapping with keys of its own. A wrong or missing one is reported at its place."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    example: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            raise ValueError(f"expected keys and values, as in {cls.example}")
+        keys = [name for name, field in cls.model_fields.items() if not field.exclude]
+        for key in value:
+            if key in _PLANNED_VALUES:
+                raise unsupported(key.place, _PLANNED_VALUES[key])
+            if key not in keys:
+                fix = suggestion(key, keys) or f"the keys are {', '.join(keys)}"
+                raise InputError(key.place, f"'{key}' is not a key here", fix)
+        for name in keys:
+            if value and cls.model_fields[name].is_required() and not value.get(name):
+                place = next(iter(value)).place
+                raise InputError(place, f"this gives no '{name}'", f"write it like {cls.example}")
+        return {str(key): item for key, item in value.items() if item}
+
+
+def _value_or(kind: Any) -> Any:
+    """Unlike a union, this reports a fault of the one alternative that was meant."""
+    return WrapValidator(
+        lambda value, check: check(value) if isinstance(value, dict) else _one_value(value),
+        json_schema_input_type=Value | kind,
+    )
+
+
+class Prior(Entry):
+    example = "{mean: 0.1, std: 0.05}"
+    mean: Value
+    std: Value
+
+
+class Guess(Entry):
+    """A parameter that is learned."""
+
+    example = "{guess: 0.1, min: 0, max: 5}"
+    guess: Value
+    min: Value | None = None
+    max: Value | None = None
+    prior: Prior | None = None
+
+
+class Tabulated(Entry):
+    """A function that is interpolated from a table."""
+
+    example = "{table: conductivity.csv}"
+    table: Key
+    columns: dict[Key, Key] = {}
+
+
+class DataFile(Entry):
+    example = "{file: track.csv, noise: 0.5}"
+    file: Key
+    noise: Annotated[
+        Text | dict[Text, Text] | None,
+        GetPydanticSchema(lambda _, make: make(dict[Key, Value])),
+        _value_or(dict[Key, Value]),
+    ] = None
+    columns: dict[Key, Key] = {}
+    # Given on the command line, so it need not have all the columns of the spec's own file.
+    substitute: SkipJsonSchema[bool] = Field(False, exclude=True)
+
+
+def _files(value: Any) -> Any:
+    items = [item for item in (value if isinstance(value, list) else [value]) if item]
+    return [{Text("file", i.place): i} if isinstance(i, Text) else i for i in items]
+
+
+Constant = Annotated[Text | Guess, GetPydanticSchema(lambda _, make: make(Guess)), _value_or(Guess)]
+Defined = Annotated[
+    Text | Tabulated, GetPydanticSchema(lambda _, make: make(Tabulated)), _value_or(Tabulated)
+]
+Files = Annotated[
+    tuple[DataFile, ...],
+    BeforeValidator(_files, json_schema_input_type=Key | DataFile | list[Key | DataFile]),
+]
+
+
 class Spec(BaseModel):
     """A problem as its author wrote it."""
 
@@ -89,16 +178,23 @@ class Spec(BaseModel):
     coordinates: Key | None = None
     periodic: Values = ()
     unknowns: Values
-    parameters: dict[Key, Value] = {}
-    definitions: dict[Key, Value] = {}
+    learn: Values = ()
+    parameters: dict[Key, Constant] = {}
+    definitions: dict[Key, Defined] = {}
     equations: Values
     conditions: Values = ()
     exact: dict[Key, Value] = {}
+    data: Files = ()
     outputs: dict[Key, Value] = {}
     network: Section = None
     training: Section = None
     compare: Section = None
     operator: Section = None
+
+    @property
+    def folder(self) -> Path:
+        """What the paths in the spec are relative to."""
+        return Path(self.place.file).parent
 
 
 def validate(document: Document, name: str, place: Place) -> Spec:
@@ -155,13 +251,12 @@ def _explained(error: ErrorDetails, document: dict[Text, Document], place: Place
         return _missing(section, _key_place(document, section) or place)
     value: Any = document
     for step in error["loc"]:
-        if isinstance(value, dict) and step in value:
+        if isinstance(value, list) and section == "data":
+            value = value[int(step)]
+        elif isinstance(value, dict) and step in value:
             place, value = _key_place(value, step) or place, value[step]
         elif isinstance(step, int):
             place = next((text.place for text in _texts(error["input"])), place)
-    if isinstance(value, dict) and section in ("parameters", "definitions"):
-        for key in sorted(value.keys() & _PLANNED_VALUES):
-            return unsupported(place, f"{_PLANNED_VALUES[key]} ('{error['loc'][-1]}')")
     cause = error["msg"].removeprefix("Value error, ")
     if error["type"] == "dict_type":
         cause = "expected 'name: value' entries, with a space after ':' and no '-' before them"

@@ -9,6 +9,7 @@ from pinngen.analysis.wellposed.contradictions import check_contradictions
 from pinngen.analysis.wellposed.counts import check_counts
 from pinngen.analysis.wellposed.faces import check_faces
 from pinngen.analysis.wellposed.findings import Finding
+from pinngen.analysis.wellposed.learning import check_learning
 from pinngen.analysis.wellposed.levels import check_levels
 from pinngen.analysis.wellposed.linearised import Linearised
 from pinngen.analysis.wellposed.structure import Structure, check_equations, find_structure
@@ -22,7 +23,7 @@ def check_well_posed(problem: Problem) -> tuple[Doubt, ...]:
     """Return the doubts about `problem`, or raise `InputError` if it has no one solution."""
     linear = Linearised(problem)
     structure = find_structure(linear)
-    excused = _excused(structure)
+    excused = _excused(problem, structure)
     doubts: dict[object, Doubt] = {}
     for finding in _findings(linear, structure):
         if finding.kind in excused:
@@ -34,12 +35,13 @@ def check_well_posed(problem: Problem) -> tuple[Doubt, ...]:
     return tuple(doubts.values())
 
 
-def _excused(structure: Structure) -> set[str]:
+def _excused(problem: Problem, structure: Structure) -> set[str]:
     """The kinds of finding that something besides equations and conditions makes up for.
 
     Extra freedom excuses an `excess`, and extra information excuses what is `missing`.
     """
-    return {"excess"} if structure.without_equation else set()
+    free = structure.without_equation or problem.learned
+    return ({"excess"} if free else set()) | ({"missing"} if problem.data else set())
 
 
 def _findings(linear: Linearised, structure: Structure) -> Iterator[Finding]:
@@ -59,6 +61,7 @@ def _findings(linear: Linearised, structure: Structure) -> Iterator[Finding]:
             yield from check_balance(censuses)
         yield from check_robin_signs(censuses)
     yield from check_levels(linear)
+    yield from check_learning(linear, structure, systems)
     yield from check_homogeneous(linear)
 
 

@@ -19,6 +19,7 @@ def check_contradictions(linear: Linearised) -> Iterator[Finding]:
         row
         for row in linear.rows
         if row.jets and not row.nonlinear and all(uses[jet] > 1 for jet in row.jets.values())
+        if not row.term.residual.has(*(entry.symbol for entry in linear.problem.learned))
     ]
     for point in linear.points_for(rows):
         echelon = Echelon()

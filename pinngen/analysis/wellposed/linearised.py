@@ -59,6 +59,9 @@ class Linearised:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.constants = parameter_values(problem)
+        for entry in problem.learned:  # a guess of zero does not take a term out of its equation
+            negative = entry.high is not None and evaluate(entry.high, self.constants) <= 0
+            self.constants[entry.symbol] = self.constants[entry.symbol] or (-1) ** negative * 0.37
         self.symbols = [coordinate.symbol for coordinate in problem.coordinates]
         self.bounds = [
             (evaluate(coordinate.low, self.constants), evaluate(coordinate.high, self.constants))

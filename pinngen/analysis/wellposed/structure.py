@@ -91,7 +91,8 @@ def _can_govern(row: Row) -> bool:
 
 def _fitness(linear: Linearised, row: Row, unknown: int) -> int:
     orders = [sum(jet.orders) for jet in row.jets.values() if jet.unknown == unknown and not jet.at]
-    if not orders or not set(row.term.free) <= set(linear.problem.unknowns[unknown].axes):
+    declared = linear.problem.unknowns[unknown]
+    if not orders or declared.learned or not set(row.term.free) <= set(declared.axes):
         return ABSENT
     return -ABSENT + max(orders)
 
@@ -114,6 +115,8 @@ def check_equations(linear: Linearised, structure: Structure, spare: bool) -> It
     problem = linear.problem
     for index in structure.without_equation:
         unknown = problem.unknowns[index]
+        if unknown.learned:
+            continue
         users = [row for row in linear.rows if index in row.unknowns]
         # A function of fewer coordinates, such as a source c(t), can be fixed by a condition.
         if spare and any(
@@ -125,11 +128,13 @@ def check_equations(linear: Linearised, structure: Structure, spare: bool) -> It
         equations = len({term.name for term in problem.terms if term.kind == "equation"})
         tally = f"{counted(equations, 'equation')} for {counted(len(problem.unknowns), 'unknown')}"
         yield Finding(
-            "missing",
+            "conflict",
             True,
             unknown.place,
             f"no equation is left to determine {unknown.name} ({tally})",
-            f"add an equation in {unknown.name}, or if it is known, move it to `definitions`",
+            f"if the data are to determine it, add `learn: {unknown.name}`; else add an equation"
+            if problem.data
+            else f"add an equation in {unknown.name}, or if it is known, move it to `definitions`",
         )
     for row in () if structure.without_equation else structure.spare_equations:
         yield Finding(
