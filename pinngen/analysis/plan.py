@@ -22,21 +22,21 @@ def make_plan(problem: Problem, spec: Spec | None = None) -> Plan:
         "If that falls short: a deep network, all weights trained by Levenberg-Marquardt, "
         "which can bend to fronts in any direction.",
     )
-    axes = len(problem.coordinates)
+    axes, breaks = len(problem.coordinates), find_breaks(problem)
     if axes > MOST_MESHED_AXES:
         reason = f"{axes} coordinates are too many for a mesh"
-        rungs = [sparse_rung(4200, reason), deep]
-    elif axes == MOST_MESHED_AXES:
+        rungs = [sparse_rung(reason, most_weights=4200), deep]
+    elif axes == MOST_MESHED_AXES and not any(breaks):
         reason = "if the solution is smooth, these are far fewer than a mesh would need"
-        rungs = [sparse_rung(1200, reason), mesh_rung(problem), deep]
+        rungs = [sparse_rung(reason, most_weights=1200, scouting=True), mesh_rung(problem), deep]
     else:
         rungs = [mesh_rung(problem), deep]
-    return Plan(tuple(rungs), find_breaks(problem), trial_functions(problem))
+    return Plan(tuple(rungs), breaks, trial_functions(problem))
 
 
-def sparse_rung(most_weights: int, reason: str) -> Rung:
+def sparse_rung(reason: str, **arguments: object) -> Rung:
     text = f"Frozen features over the whole domain, added where they carry weight: {reason}."
-    return Rung("sparse", "SparseFeatures", {"most_weights": most_weights}, text)
+    return Rung("sparse", "SparseFeatures", arguments, text)
 
 
 def mesh_rung(problem: Problem) -> Rung:

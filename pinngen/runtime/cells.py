@@ -27,6 +27,9 @@ from pinngen.runtime.frontal import Tree
 from pinngen.runtime.mesh import Line, Mesh, Piecewise, along_axes
 from pinngen.runtime.problem import Jet, Problem, Term, equation_orders
 
+# Conditions outweigh equations enough to hold as if they were built in.
+CONDITION_BOOST = 300.0
+
 
 def combine_axes(parts: Sequence[NDArray[Any]], operation: np.ufunc) -> NDArray[Any]:
     """From `(groups, items)` arrays, one per axis, the same for their tensor product."""
@@ -220,7 +223,8 @@ class Layout:
             values = function.on_grid([s.values.ravel() for s in grid.stations], orders)
             values = values.reshape([size for s in grid.stations for size in s.values.shape])
             given[name] = values.permute(*range(0, rank, 2), *range(1, rank, 2)).reshape_as(shares)
-        return Block(term, grid.points, shares, grid.cells, sites, given)
+        boost = CONDITION_BOOST if term.kind == "condition" else 1.0
+        return Block(term, grid.points, shares, grid.cells, sites, given, boost)
 
     def site(self, jets: tuple[Jet, ...], grid: Grid) -> Site:
         unknown = jets[0].unknown

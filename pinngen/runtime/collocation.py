@@ -11,8 +11,6 @@ from pinngen.runtime.formulas import apply_formula, linearise
 from pinngen.runtime.frontal import Elimination, Factors, Strip, Tree
 from pinngen.runtime.problem import Jet, Problem, Term
 
-# Conditions outweigh equations enough to hold as if they were built in.
-CONDITION_BOOST = 300.0
 TINY = 1e-300
 
 
@@ -40,6 +38,7 @@ class Block:
     cells: Indices  # (groups,)
     sites: tuple[Site, ...]
     given: Mapping[Jet | str, Tensor] = field(default_factory=dict)
+    boost: float = 1.0  # of its rows
 
     def inputs(self, weights: Tensor, offsets: Sequence[float]) -> dict[Jet | str, Tensor]:
         known = dict(self.given)
@@ -128,8 +127,9 @@ class System:
             state.smooth.append(smooth)
         emphasis = emphasis.where(emphasis > 0, 1.0)
         for block, fine in zip(self.blocks, state.fine, strict=True):
-            boost = CONDITION_BOOST if block.term.kind == "condition" else 1.0
-            state.row_weights.append(block.shares * (boost * emphasis[block.cells, None] / fine))
+            state.row_weights.append(
+                block.shares * (block.boost * emphasis[block.cells, None] / fine)
+            )
         return state
 
     def factorise(

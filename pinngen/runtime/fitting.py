@@ -171,7 +171,10 @@ def assess(
         pairs = zip(solution.patch, shadow.patch, strict=True)
         differences.append(torch.stack([own.minus(other).norm() for own, other in pairs]))
         misfit = solution.smooth_misfit if solution.inconsistent else solution.misfit
-        floors.append((min(misfit + solution.leftover, 1e3) + unresolved) * solution.scales)
+        floors.append(
+            (min(misfit + solution.leftover + shadow.leftover / 10, 1e3) + unresolved)
+            * solution.scales
+        )
     difference = overall(differences)
     own = sum(solution.smooth_misfit for _, solution, _ in pieces)
     gain = own / (sum(shadow.smooth_misfit for _, _, shadow in pieces) + 1e-300)

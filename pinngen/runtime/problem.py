@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from torch import Tensor
+
+from pinngen.runtime.plain_tables import Table
 
 # Axes held at a value, sorted by axis.
 Pins = tuple[tuple[int, float], ...]
@@ -116,7 +119,7 @@ class Observation:
 class Source:
     """A table of measurements, and what its columns may hold."""
 
-    file: str  # the clean copy beside the solver
+    data: Path | Table  # the clean copy beside the solver, or the table itself
     quantities: Mapping[str, Formula]
     noise: Mapping[str, float] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)  # where they differ from the names

@@ -87,11 +87,12 @@ class Session:
         if self.best is None or rank(candidate) <= rank(self.best):
             self.best = candidate
 
-    def offer_untested(self, model: Model) -> None:
-        """Keep a model of unknown error only if there is no other."""
+    def offer_untested(self, model: Model, method: str = "the first guess") -> None:
+        """Keep a model of unknown error unless there is one whose error is known."""
         scale = self.scales.scale
         unknown = Accuracy(scale * math.inf, scale, scale, scale)
-        self.best = self.best or Candidate(model, unknown, "the first guess")
+        if self.best is None or self.best.accuracy.estimate == math.inf:
+            self.best = Candidate(model, unknown, method)
 
 
 class Patience:

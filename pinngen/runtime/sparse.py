@@ -1,7 +1,8 @@
 """The first rung for many coordinates: features are added next to those that carry weight."""
 
+import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeAlias
@@ -23,35 +24,41 @@ Degrees: TypeAlias = tuple[int, ...]
 
 ROWS_PER_FEATURE = 2
 POINTS_PER_BLOCK = 512
+FIRST_FEATURES = 130
+DECAY_GUESS = 0.3
 NOT_SMOOTH_ENOUGH = (
     "More features would not fit in memory or no longer help: the solution is too rich for so "
     "many coordinates. Use a symmetry to drop one, or ask for a looser --tolerance."
 )
 
 
-def shifted_degrees(degrees: Degrees, axis: int, step: int) -> Degrees:
-    return (*degrees[:axis], degrees[axis] + step, *degrees[axis + 1 :])
+def successors(degrees: Degrees) -> list[Degrees]:
+    """One and two degrees up along each axis, since symmetry can make every other weight zero."""
+    return [
+        (*degrees[:axis], degrees[axis] + step, *degrees[axis + 1 :])
+        for axis in range(len(degrees))
+        for step in (1, 2)
+    ]
 
 
-def predecessors(degrees: Degrees) -> list[Degrees]:
-    return [shifted_degrees(degrees, axis, -1) for axis, degree in enumerate(degrees) if degree]
+def first_selection(axes: int) -> list[Degrees]:
+    """Every feature up to the highest total degree that keeps them few."""
+    chosen = {(0,) * axes}
+    while True:
+        wider = chosen | {above for degrees in chosen for above in successors(degrees)[::2]}
+        if len(wider) > FIRST_FEATURES and len(chosen) > 1:
+            return sorted(chosen)
+        chosen = wider
 
 
-def with_predecessors(chosen: Iterable[Degrees]) -> set[Degrees]:
-    closed: set[Degrees] = set()
-    pending = set(chosen)
-    while pending:
-        closed |= pending
-        pending = {lower for degrees in pending for lower in predecessors(degrees)} - closed
-    return closed
-
-
-def with_margin(core: set[Degrees]) -> set[Degrees]:
-    """Two layers of successors, since symmetry can make one layer's weights all zero."""
-    for _ in range(2):
-        above = {shifted_degrees(d, axis, 1) for d in core for axis in range(len(d))} - core
-        core = core | {degrees for degrees in above if core.issuperset(predecessors(degrees))}
-    return core
+def next_selection(sizes: Mapping[Degrees, float], count: int) -> list[Degrees]:
+    """The features with the largest weights: as last measured, or guessed from a neighbour's."""
+    expected = dict(sizes)
+    for degrees, size in sizes.items():
+        for above in successors(degrees):
+            if above not in sizes:
+                expected[above] = max(expected.get(above, 0.0), size * DECAY_GUESS)
+    return sorted(heapq.nlargest(count, expected, key=expected.__getitem__))
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class SparseFeatures:
     """Frozen global features, selected by their weights."""
 
     most_weights: int
+    scouting: bool = False  # a mesh comes next, so give up unless the tolerance is in sight
 
     @torch.no_grad()
     def climb(self, session: Session) -> str:
@@ -68,51 +76,40 @@ class SparseFeatures:
         model = SparseModel(problem.axes, first, session.scales.offset[:, None])
         session.offer_untested(model)
         points = sample_box(problem.axes, 2048, session.generator)
-        core = with_predecessors(jet.orders for t in problem.terms for jet in t.residual.jets)
-        chosen, scales, before = with_margin(core), natural, model(points)
-        target = session.options.tolerance / 10
+        chosen, scales, before = first_selection(len(origin)), natural, model(points)
+        target, room = session.options.tolerance / 10, self.most_weights // len(natural)
+        sizes: dict[Degrees, float] = {}
         last_misfit, patience = 0.0, Patience()
-        room, tried = self.most_weights // len(natural), set()
-        while len(chosen) <= room and frozenset(chosen) not in tried:
-            tried.add(frozenset(chosen))
-            model, misfit, fit = fit_sparse(session, sorted(chosen), model, scales, target)
+        while len(chosen) <= room:
+            model, misfit, fit = fit_sparse(session, chosen, model, scales, target)
             values = model(points)
             if not values.isfinite().all():
                 break
             # The previous round had fewer features and other points, so it serves as a shadow.
             accuracy = Accuracy.of(values, values - before, natural)
             error = accuracy.error * claimed_share(accuracy, misfit / (last_misfit + 1e-300))
-            error = error.maximum((misfit / 3 + fit.leftover) * scales)
+            # Rounds that gain little share their error, which their difference then misses.
+            floor = misfit * (5 if misfit > last_misfit / 2 else 1) + fit.leftover
+            error = error.maximum(floor * scales)
             method = f"{len(chosen)} frozen features for each unknown"
             session.offer(Candidate(model, replace(accuracy, error=error), method))
             session.report("features", method)
             if session.converged:
                 return ""
             scales = yardsticks(accuracy.size, accuracy.spread, natural, target)
-            sizes = (model.weights.abs() / scales[:, None]).amax(dim=0).tolist()
-            core, chosen = next_selection(
-                dict(zip(sorted(chosen), sizes, strict=True)), core, misfit, room
-            )
-            before, last_misfit = values, misfit
-            if patience.spent(misfit, fit.work):
+            relative = (model.weights.abs() / scales[:, None]).amax(dim=0)
+            relative[0] = relative[1:].max() + 1  # the constant stays, whatever the offset
+            sizes.update(zip(chosen, relative.tolist(), strict=True))
+            if self.scouting and len(chosen) > room / 4 and misfit > 0.3 * target**0.4:
                 break
-        return NOT_SMOOTH_ENOUGH
-
-
-def next_selection(
-    sizes: dict[Degrees, float], core: set[Degrees], misfit: float, room: int
-) -> tuple[set[Degrees], set[Degrees]]:
-    """The features that matter, and those to try next, as many as memory allows."""
-    newest = max(size for degrees, size in sizes.items() if degrees not in core)
-    # A misfit that the margin does not explain comes from features further out.
-    threshold = 0.0 if misfit > 1e3 * newest else 0.03 * newest
-    while True:
-        kept = [degrees for degrees, size in sizes.items() if size >= threshold or not any(degrees)]
-        core = with_predecessors(kept)
-        chosen = with_margin(core)
-        if len(chosen) <= room or len(core) == 1:
-            return core, chosen
-        threshold = max(1.3 * threshold, 1e-3 * newest, 1e-300)
+            # At the limit of size, the selection may still improve.
+            if patience.spent(misfit, fit.work) or (
+                len(chosen) == room and misfit > last_misfit / 4
+            ):
+                break
+            chosen = next_selection(sizes, min(room, int(1.25 * len(chosen)) + 20))
+            before, last_misfit = values, misfit
+        return "" if self.scouting else NOT_SMOOTH_ENOUGH
 
 
 def fit_sparse(
@@ -142,7 +139,11 @@ def fit_sparse(
 
 
 def scattered_blocks(session: Session, degrees: Tensor, usable: Tensor) -> list[Block]:
-    """Random points, crowded towards the ends of each axis, where polynomials swing most."""
+    """Random points, crowded towards the ends of each axis, where polynomials swing most.
+
+    Conditions get no boost: held exactly, they would pin a new feature at zero until its partners
+    are chosen too.
+    """
     problem, generator = session.problem, session.generator
     columns = (usable.flatten().cumsum(dim=0) - 1).view_as(usable)
     faces = len({term.fixed for term in problem.terms if term.fixed})

@@ -150,21 +150,22 @@ class Refinement:
                 unjudged, estimate = None, self.judge(solution, hidden)
                 if session.converged:
                     return ""
-            finer = self.refined(mesh, tails, inconsistent)
-            if finer == mesh and self.target > FINEST_TARGET / 10:
-                shortfall = min(0.3, max(1e-3, session.options.tolerance / estimate / 3))
-                self.target = max(min(worst, self.target) * shortfall, FINEST_TARGET / 10)
-                finer = self.refined(mesh, tails, inconsistent)
+            if worst < self.target:
+                shortfall = min(0.3, max(1e-2, session.options.tolerance / estimate / 2))
+                self.target = max(worst * shortfall, FINEST_TARGET / 10)
+            finer = self.refined(mesh, tails, inconsistent, 30 * worst < estimate < math.inf)
             if stuck or finer == mesh:
                 if unjudged:
                     self.judge(unjudged, hidden)
                 return NO_SOLUTION if inconsistent or lost else NO_PROGRESS
             mesh, guess = finer, self.first_guess if lost else solution.patch
 
-    def refined(self, mesh: Mesh, tails: Sequence[Tail], inconsistent: bool) -> Mesh:
+    def refined(
+        self, mesh: Mesh, tails: Sequence[Tail], inconsistent: bool, polluted: bool
+    ) -> Mesh:
         threshold = max(self.target, MARKED_SHARE * largest_tail(tails))
         breaks = [axis.breaks for axis in self.session.problem.axes]
-        if largest_tail(tails) < 30 * self.target:
+        if polluted:
             tails = list(map(stress_corners, mesh, tails, breaks))
         finer = tuple(
             refine_line(line, tail, threshold, self.target, top, own)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pinngen.runtime.accuracy import yardsticks
 from pinngen.runtime.cells import Placed
-from pinngen.runtime.features import FeatureModel, Patch
+from pinngen.runtime.features import FeatureModel, Patch, constant_patch
 from pinngen.runtime.fitting import (
     FINEST_TARGET,
     Attempt,
@@ -35,7 +35,7 @@ from pinngen.runtime.refinement import (
     narrowest,
     refine_line,
 )
-from pinngen.runtime.session import Candidate, Session
+from pinngen.runtime.session import Candidate, OutOfTimeError, Session
 from pinngen.runtime.steady import (
     NO_PROGRESS,
     NO_SOLUTION,
@@ -143,30 +143,47 @@ class March:
         self.mesh: Mesh = tuple(map(first_line, problem.axes, degrees))
         self.whole = self.mesh[axis]
         self.now, self.step = origin, end - origin
+        self.state = constant_patch(problem, session.scales.offset)
+        self.pieces: list[tuple[float, Solution, Solution]] = []
 
     def run(self) -> list[tuple[float, Solution, Solution]]:
+        try:
+            while self.now != self.end:
+                self.advance()
+        except (MarchError, TooLargeError, OutOfTimeError):
+            self.offer_so_far()
+            raise
+        return self.pieces
+
+    def advance(self) -> None:
         session = self.session
-        guess = offer_constant(session)
-        previous: Patch | None = None
-        shadow_before: Patch | None = None
-        pieces: list[tuple[float, Solution, Solution]] = []
-        while self.now != self.end:
-            solution, reached, target = self.solve_window(previous, guess)
-            shadow = solve_shadow(session, solution, self.terms(shadow_before), target / 1e3)
-            self.work += shadow.work
-            if not shadow.patch[0].weights.isfinite().all():
-                raise MarchError(NO_SOLUTION)
-            pieces.append((abs(reached - self.now) / self.whole.length, solution, shadow))
-            previous, shadow_before, self.now = solution.patch, shadow.patch, reached
-            guess = tuple(self.at_end(function) for function in previous)
-            if self.now != self.end:
-                self.coarsen(guess, target)
-            name = session.problem.axes[self.axis].name
-            detail = f"{name} = {self.now:.6g}, window {len(pieces)}, {describe_mesh(self.mesh)}"
-            session.report("windows", detail, self.progress)
-            if len(pieces) == MOST_WINDOWS:
-                raise MarchError(f"{MOST_WINDOWS} windows only reach {name} = {self.now:.6g}.")
-        return pieces
+        before = [solution.patch for solution in self.pieces[-1][1:]] if self.pieces else [None] * 2
+        solution, reached, target = self.solve_window(before[0])
+        shadow = solve_shadow(session, solution, self.terms(before[1]), target / 1e3)
+        self.work += shadow.work
+        if not math.isfinite(shadow.misfit):
+            # The shadow has drifted out of the equations' range, so all that follows is in doubt.
+            shadow = replace(solution, leftover=1.0)
+        self.pieces.append((abs(reached - self.now) / self.whole.length, solution, shadow))
+        self.now = reached
+        self.state = tuple(map(self.at_end, solution.patch))
+        if self.now != self.end:
+            self.coarsen(target)
+        detail = f"{self.position}, window {len(self.pieces)}, {describe_mesh(solution.mesh)}"
+        session.report("windows", detail, self.progress)
+        if len(self.pieces) == MOST_WINDOWS:
+            raise MarchError(f"{MOST_WINDOWS} windows only reach {self.position}.")
+
+    def offer_so_far(self) -> None:
+        patches = [solution.patch for _, solution, _ in self.pieces] + [self.state]
+        if self.pieces:
+            model = FeatureModel.of(patches[:: 1 if self.end > self.origin else -1], self.axis)
+            method = f"frozen features as far as {self.position}, and constant from there"
+            self.session.offer_untested(model, method)
+
+    @property
+    def position(self) -> str:
+        return f"{self.session.problem.axes[self.axis].name} = {self.now:.6g}"
 
     @property
     def progress(self) -> float:
@@ -214,16 +231,16 @@ class March:
         share = abs(reached - self.origin) / self.whole.length if self.in_space else 1.0
         return self.target * self.slack / math.sqrt(min(1.0, max(10 * share, 1e-8)))
 
-    def solve_window(self, previous: Patch | None, guess: Patch) -> tuple[Solution, float, float]:
+    def solve_window(self, previous: Patch | None) -> tuple[Solution, float, float]:
         session, axis, degree = self.session, self.axis, self.highest[self.axis]
-        terms, start = self.terms(previous), guess
+        terms, start = self.terms(previous), self.state
         while True:
             reached = self.next_stop()
             self.step = reached - self.now
             if abs(self.step) < max(narrowest(self.whole) / 100, 1e-300):
                 name = session.problem.axes[axis].name
                 raise MarchError(
-                    f"The solution cannot be continued past {name} = {self.now:.6g}: it blows up "
+                    f"The solution cannot be continued past {self.position}: it blows up "
                     f"or leaves the range where the equations are defined. End {name} before that."
                 )
             target = self.allowed_error(reached)
@@ -232,7 +249,7 @@ class March:
             solution = attempt.solve(target / 1e3, 5 if previous else 8)
             self.work += solution.work
             if not (solution.leftover <= max(target, 1e-2) and math.isfinite(solution.misfit)):
-                self.step, start = self.step / 4, guess
+                self.step, start = self.step / 4, self.state
                 continue
             scales = self.scales.maximum(self.variation(solution.patch))
             tails = measure_tails(solution.patch, scales, mesh)
@@ -251,7 +268,7 @@ class March:
             if in_time > max(target, MARKED_SHARE * worst):
                 self.step *= max(0.1, min(growth, 0.7 if tails[axis].decay[0] < 0.3 else 0.3))
             elif solution.leftover > target and finer == mesh:
-                self.step, start = self.step / 3, guess
+                self.step, start = self.step / 3, self.state
             elif finer == mesh:
                 self.scales = scales
                 self.step *= min(max(growth, 0.5), 4.0)
@@ -262,10 +279,10 @@ class March:
         mean, spread = spreads(patch)
         return yardsticks(mean, spread, torch.zeros_like(spread), self.target)
 
-    def coarsen(self, state: Patch, target: float) -> None:
+    def coarsen(self, target: float) -> None:
         self.mesh = tuple(
             line
             if index == self.axis
-            else coarsen_line(state, self.scales, self.mesh, index, target, self.breaks[index])
+            else coarsen_line(self.state, self.scales, self.mesh, index, target, self.breaks[index])
             for index, line in enumerate(self.mesh)
         )
