@@ -25,10 +25,10 @@ def lower_data(spec: Spec, scope: Scope) -> tuple[Source, ...]:
         table = _read(entry, spec, scope)
         measured = [name for name in table.names if name not in scope.names.axes]
         # New data may measure any unknown, whether or not this file does.
-        quantities = quantities_of(entry, scope, [*measured, *scope.names.unknown_index])
+        quantities = _quantities(entry, scope, [*measured, *scope.names.unknown_index])
         _check_rows(table, [q for q in quantities if q.name in measured], scope)
         headers = {str(name): str(header) for name, header in entry.columns.items()}
-        noise = noise_of(entry, scope, [quantity.name for quantity in quantities])
+        noise = _noise(entry, scope, [quantity.name for quantity in quantities])
         copy = _copy_name(entry.file, {source.file.casefold() for source in sources})
         sources.append(Source(copy, table, quantities, noise, headers, entry.file.place))
     return tuple(sources)
@@ -40,20 +40,11 @@ def _copy_name(file: str, taken: set[str]) -> str:
     return next(name for name in names if name.casefold() not in taken)
 
 
-def located(file: Text, spec: Spec) -> Path:
-    path = spec.folder / file.replace("\\", "/")
-    if not path.is_file():
-        beside = [other.name for other in path.parent.glob("*")] if path.parent.is_dir() else []
-        fix = suggestion(path.name, beside) or "paths are relative to the spec"
-        raise InputError(file.place, f"there is no file {path}", fix)
-    return path
-
-
 def _read(entry: DataFile, spec: Spec, scope: Scope) -> Table:
     from pinngen.tables import read_table
 
-    path, names = located(entry.file, spec), scope.names
-    quantities_of(entry, scope, [])
+    path, names = spec.locate(entry.file), scope.names
+    _quantities(entry, scope, [])
     # Files given in place of the spec's may have the problem's own names for headers.
     mapped = {str(name): str(header) for name, header in entry.columns.items()}
     error = None
@@ -89,7 +80,7 @@ def _measurable(scope: Scope) -> Iterator[str]:
                 yield unknown.name + "'" * order
 
 
-def quantities_of(entry: DataFile, scope: Scope, others: list[str]) -> tuple[Output, ...]:
+def _quantities(entry: DataFile, scope: Scope, others: list[str]) -> tuple[Output, ...]:
     """Those under `columns`, and the `others`."""
     texts = {str(key): key for key in entry.columns if key not in scope.names.axes}
     texts |= {name: Text(name, entry.file.place) for name in others if name not in texts}
@@ -107,7 +98,7 @@ def _quantity(text: Text, scope: Scope) -> Output:
     return Output(str(text), value, text.place)
 
 
-def noise_of(entry: DataFile, scope: Scope, names: list[str]) -> dict[str, sympy.Expr]:
+def _noise(entry: DataFile, scope: Scope, names: list[str]) -> dict[str, sympy.Expr]:
     given = entry.noise if isinstance(entry.noise, dict) else dict.fromkeys(names, entry.noise)
     by_header = {str(header): str(name) for name, header in entry.columns.items()}
     noise = {}

@@ -16,6 +16,7 @@ from pinngen.analysis.jumps import Region, first_jump
 from pinngen.analysis.names import Names
 from pinngen.analysis.numeric import Real
 from pinngen.analysis.records import Learned, Parameter
+from pinngen.analysis.splines import Tabulation
 from pinngen.errors import InputError, Place
 from pinngen.spec.schema import Guess, Tabulated
 from pinngen.spec.syntax import parse_expression
@@ -59,6 +60,7 @@ class Scope:
         self.normal = {axis: sympy.Dummy(f"normal_{axis}", real=True) for axis in self.space}
         self.parameters: list[Parameter] = []
         self.learned: dict[sympy.Symbol, Learned] = {}
+        self.tables: dict[str, Tabulation] = {}
         self.values: dict[sympy.Symbol, Real] = {}
         self.ranges: dict[sympy.Symbol, tuple[float, float]] = {}
         self.region = Region(self.values, self.ranges)
@@ -185,7 +187,12 @@ class Scope:
         if isinstance(entry.body, Guess):
             return self._learn(symbol, entry.body, entry.place)
         if isinstance(entry.body, Tabulated):
-            raise unsupported(entry.place, "a table of values")
+            from pinngen.analysis.tabulated import read_function  # numpy is slow to import
+
+            table = self.tables[name] = read_function(
+                name, entry.body, self.names, len(self.tables)
+            )
+            return table.function(0)(self.meaning(table.argument, entry.place))
         node = parse_expression(entry.body)
         if entry.kind == "parameter":
             value = self._uniform(node, f"the parameter '{name}'", "move it to 'definitions'")
@@ -369,6 +376,10 @@ class Scope:
         entry = self.names.declared.get(name)
         if entry is None or entry.kind not in ("unknown", "definition"):
             raise node.error(f"'{name}' is not a function", f"to multiply, write {name}*(...)")
+        if isinstance(entry.body, Tabulated) and head.kind == "name" and head.value == name:
+            self.meaning(name, node)
+            check_count(head, tuple(arguments), 1, 1)
+            return self.tables[name].function(0)(self.scalar(arguments[0]))
         axes = entry.arguments
         if axes is None:
             whole = self._as_scalar(self.meaning(name, node), node)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import sympy
 
-from pinngen.analysis.floats import evaluate, parameter_values
 from pinngen.analysis.notation import written
+from pinngen.analysis.numeric import parameter_values, rough_value
 from pinngen.analysis.records import Problem, Term
 
 SAMPLES = 200
@@ -41,13 +41,13 @@ def dimensionless_groups(
     parts = [part for part in parts if part not in sources] + [sympy.Add(*sources)]
     sizes = _Sizes(problem, offsets, scales)
     formulas = {part: sizes.of(part) for part in sorted(parts, key=seniority, reverse=True)}
-    formulas = {part: f for part, f in formulas.items() if evaluate(f, sizes.values) != 0}
+    formulas = {part: f for part, f in formulas.items() if rough_value(f, sizes.values) != 0}
     lead = next(iter(formulas.values()), sympy.S.One)
     return tuple(
         Group(
             -part if part.as_coeff_Mul()[0] < 0 else part,
             formula / lead,
-            abs(evaluate(formula / lead, sizes.values)),
+            abs(rough_value(formula / lead, sizes.values)),
         )
         for part, formula in formulas.items()
     )
@@ -70,19 +70,19 @@ class _Sizes:
     """Formulas for the size of a product, and the values of the symbols in them."""
 
     def __init__(self, problem: Problem, offsets: Sequence[float], scales: Sequence[float]) -> None:
-        self.values = parameter_values(problem)
+        self.values = parameter_values(problem.parameters)
         self.ranges: dict[sympy.Symbol, tuple[float, float]] = {}
         self.jet_sizes: dict[sympy.Symbol, sympy.Expr] = {}
         extents = []
         for coordinate in problem.coordinates:
-            low, high = (evaluate(end, self.values) for end in (coordinate.low, coordinate.high))
+            low, high = (rough_value(end, self.values) for end in (coordinate.low, coordinate.high))
             self.ranges[coordinate.symbol] = (low, high)
             extents.append(self._named(f"[{coordinate.symbol}]", high - low))
         for symbol, jet in problem.jets.items():
             scale = self._named(f"[{problem.unknowns[jet.unknown].name}]", scales[jet.unknown])
             size = scale / sympy.Mul(*map(pow, extents, jet.orders))
             middle = 0.0 if any(jet.orders) else offsets[jet.unknown]
-            spread = evaluate(size, self.values)
+            spread = rough_value(size, self.values)
             self.ranges[symbol] = (middle - spread, middle + spread)
             if abs(middle) <= 2 * spread:  # 300 K give or take 1 is not of size 1
                 self.jet_sizes[symbol] = size
@@ -117,7 +117,7 @@ class _Sizes:
             if expression.has(symbol)
         }
         values = [
-            evaluate(expression, self.values | dict(zip(columns, point, strict=True)))
+            rough_value(expression, self.values | dict(zip(columns, point, strict=True)))
             for point in zip(*columns.values(), strict=True)
         ]
         squares = [value * value for value in values if not math.isnan(value)]

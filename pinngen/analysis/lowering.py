@@ -69,7 +69,12 @@ def _lower(spec: Spec) -> Problem:
         exact=exact,
         learned=tuple(scope.learned.values()),
         data=data,
+        tables=tuple(scope.tables.values()),
     )
+    if problem.tables:
+        from pinngen.analysis.tabulated import check_coverage
+
+        check_coverage(problem)
     for word in scope.space_words[:1]:
         if spec.coordinates is None:
             refuse_unnamed_metric(problem, word)

@@ -36,6 +36,8 @@ class Names:
     def __init__(self, spec: Spec) -> None:
         self.declared: dict[str, Declaration] = {}
         self.axes: dict[str, int] = {}
+        self.spec = spec
+        self.heads: dict[str, Node] = {}  # of definitions, as they were written
         for key in spec.domain:
             self.axes[self._declare(_head(key), "coordinate")] = len(self.axes)
             if len(self.axes) > MAX_COORDINATES:
@@ -50,7 +52,7 @@ class Names:
         for key, constant in spec.parameters.items():
             self._declare(_head(key), "parameter", constant)
         for key, defined in spec.definitions.items():
-            self._declare(_head(key), "definition", defined)
+            self.heads[self._declare(_head(key), "definition", defined)] = _head(key)
         self.outputs = {self._output(key, body): body for key, body in spec.outputs.items()}
         for name, declaration in self.declared.items():
             if any(stem in self.unknown_index for stem, _ in self.readings(name)):
@@ -79,6 +81,8 @@ class Names:
         arguments = None
         if node.kind == "call" and kind in ("unknown", "definition"):
             node, *written = node.children
+            if isinstance(body, Tabulated):  # a table's argument may be an unknown too
+                return self._declare(node, kind, body)
             if kind == "definition" and any(part.value not in self.axes for part in written):
                 fix = f"write '{node.value}: ...' and use it by its name alone"
                 raise node.error("a definition's arguments can only be coordinates", fix)

@@ -1,26 +1,32 @@
-"""The numerical value of a SymPy expression, in time proportional to its size."""
+"""The numerical value of a SymPy expression, in time proportional to its size.
 
+`evaluate` works at mpmath's precision. `rough_value` works quickly in floats, and takes a value
+that is lost to rounding for zero.
+"""
+
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import mpmath
 import sympy
 
 from pinngen.analysis.records import Parameter
+from pinngen.analysis.splines import Interpolant
 
 Real: TypeAlias = Any  # an mpmath number, at the precision in force
+Values = Mapping[sympy.Symbol, float]
+Number = TypeVar("Number", float, complex)
 
+ROUNDING = 1e-13
 _MAX_ARGUMENT_BITS = 1100  # a little past float64
 _MAX_EXPONENT_BITS = 64
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    "Add": lambda *terms: mpmath.fsum(terms),
-    "Mul": lambda *factors: mpmath.fprod(factors),
     "Abs": abs,
+    "Heaviside": lambda x, at_zero: at_zero if x == 0 else int(x > 0),
     "Max": max,
     "Min": min,
-    "Mod": operator.mod,
-    "ceiling": mpmath.ceil,
     "And": lambda *tests: all(tests),
     "Or": lambda *tests: any(tests),
     "Not": operator.not_,
@@ -33,8 +39,37 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "GreaterThan": operator.ge,
     "BooleanTrue": lambda: True,
     "BooleanFalse": lambda: False,
+}
+_PRECISE: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: mpmath.fsum(terms),
+    "Mul": lambda *factors: mpmath.fprod(factors),
+    "ceiling": mpmath.ceil,
     "Pi": lambda: +mpmath.pi,
     "Exp1": lambda: +mpmath.e,
+}
+
+
+def add_up(parts: Iterable[Number], tolerance: float = ROUNDING) -> Number:
+    """The sum, or zero if the parts cancel. Being relative, this holds in any units."""
+    listed = list(parts)
+    total = sum(listed, 0.0)
+    return 0.0 if abs(total) < tolerance * sum(map(abs, listed)) else total
+
+
+def _wave(function: Callable[[float], float]) -> Callable[[float], float]:
+    return lambda angle: 0.0 if abs(y := function(angle)) < 1e-15 * abs(angle) else y
+
+
+_sin, _cos = _wave(math.sin), _wave(math.cos)
+_ROUGH: dict[str, Callable[..., float]] = {
+    "Add": lambda *parts: add_up(parts),
+    "Mul": lambda *factors: math.prod(factors),
+    "Pow": math.pow,
+    "sin": _sin,
+    "cos": _cos,
+    "tan": lambda angle: _sin(angle) / _cos(angle),
+    "cot": lambda angle: _cos(angle) / _sin(angle),
+    **{name: getattr(math, name) for name in ("exp", "log", "tanh", "cosh", "sinh", "erf")},
 }
 
 
@@ -63,6 +98,28 @@ def precise_values(parameters: Iterable[Parameter]) -> dict[sympy.Symbol, Real]:
 
 def evaluate(expression: sympy.Basic, values: Mapping[sympy.Symbol, Real]) -> Real:
     """A real number at mpmath's current precision, or a test's truth. Raises `NotRealError`."""
+    return _walk(expression, values, mpmath.mpf, _apply)
+
+
+def rough_value(expression: sympy.Basic, values: Values) -> float:
+    """The value, 1 or 0 for a test, and NaN wherever there is no finite real one."""
+
+    def apply(name: str, arguments: list[Real]) -> Real:
+        return _ROUGH[name](*arguments) if name in _ROUGH else float(_apply(name, arguments))
+
+    try:
+        value = float(_walk(expression, values, float, apply))
+    except (ArithmeticError, ValueError, TypeError, KeyError, AttributeError):
+        return math.nan
+    return value if math.isfinite(value) else math.nan
+
+
+def _walk(
+    expression: sympy.Basic,
+    values: Mapping[sympy.Symbol, Real],
+    number: Callable[[Any], Real],
+    apply: Callable[[str, list[Real]], Real],
+) -> Real:
     done: dict[sympy.Basic, Real] = {}
 
     def value(part: sympy.Basic) -> Real:
@@ -72,28 +129,32 @@ def evaluate(expression: sympy.Basic, values: Mapping[sympy.Symbol, Real]) -> Re
 
     def compute(part: sympy.Basic) -> Real:
         if part.is_Symbol:
-            return mpmath.mpf(values[part])
+            return number(values[part])
         if part.is_Rational:
-            return mpmath.mpf(part.p) / part.q
+            return part.p / part.q if number is float else number(part.p) / part.q
         if part.is_Float:
-            return mpmath.mpf(part)
+            return number(part)
         if part.is_Piecewise:
             return value(next((piece for piece, test in part.args if value(test)), sympy.nan))
-        return _apply(type(part).__name__, [value(argument) for argument in part.args])
+        arguments = [value(argument) for argument in part.args]
+        if isinstance(part, Interpolant):
+            return part.table.at(arguments[0], part.order)
+        kind = type(part).__name__
+        return _OPERATIONS[kind](*arguments) if kind in _OPERATIONS else apply(kind, arguments)
 
     return value(expression)
 
 
 def _apply(name: str, arguments: list[Real]) -> Real:
-    if name in _OPERATIONS and name != "Mod":
-        return _OPERATIONS[name](*arguments)
+    if name in _PRECISE:
+        return _PRECISE[name](*arguments)
     if not arguments:
         raise NotRealError("is not a finite real number")
     limit = _MAX_EXPONENT_BITS if name == "Pow" else _MAX_ARGUMENT_BITS
     if mpmath.mag(arguments[-1]) > limit:
         raise NotRealError("is outside float64's range")
     try:
-        function = _OPERATIONS.get(name) or getattr(mpmath, "power" if name == "Pow" else name)
+        function = getattr(mpmath, {"Pow": "power", "Mod": "fmod"}.get(name, name))
         result = function(*arguments)
     except (ZeroDivisionError, ValueError):
         raise NotRealError("divides by zero") from None

@@ -14,6 +14,7 @@ import sympy
 from pinngen.errors import Place
 
 if TYPE_CHECKING:
+    from pinngen.analysis.splines import Tabulation
     from pinngen.runtime.plain_tables import Table
 
 # Axes held at a value, sorted by axis. The values may hold parameters.
@@ -131,6 +132,7 @@ class Problem:
     exact: tuple[Exact, ...]
     learned: tuple[Learned, ...] = ()
     data: tuple[Source, ...] = ()
+    tables: tuple["Tabulation", ...] = ()
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from pinngen.runtime.flags import PREDICT_FLAGS, TRAIN_FLAGS, Flag
 
 if TYPE_CHECKING:
     from pinngen.compiler import Compilation
+    from pinngen.spec import Spec
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -49,14 +50,17 @@ def stop(status: int, message: str) -> NoReturn:
 
 def with_flags(flags: Sequence[Flag]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
-        for name, kind, text in reversed(flags):
-            command = click.option(name, type=kind, is_flag=kind is bool, help=text)(command)
+        for name, kind, text, repeats in reversed(flags):
+            option = click.option(
+                name, type=kind, is_flag=kind is bool, multiple=repeats, help=text
+            )
+            command = option(command)
         return command
 
     return decorate
 
 
-def compile_with_doubts(spec: Path) -> "Compilation":
+def compile_with_doubts(spec: "Path | Spec") -> "Compilation":
     from pinngen.compiler import compile_spec
 
     compilation = compile_spec(spec)
@@ -144,18 +148,24 @@ def verify(spec: Path, seed: int) -> None:
 @with_flags(TRAIN_FLAGS)
 def solve(spec: Path, out: Path | None, **options: Any) -> None:
     """Build, train, and draw the solution."""
-    compilation, text = compile_with_doubts(spec), spec.read_bytes()
+    from pinngen.spec import load_spec
+    from pinngen.spec.edits import with_data, with_settings
+
+    amended = with_settings(with_data(load_spec(spec), options.pop("data")), options["set"])
+    compilation, text = compile_with_doubts(amended), spec.read_bytes()
 
     from pinngen.cli.progress import progress_bar
     from pinngen.runtime.commands import announce_verdict
-    from pinngen.solving import PICTURE_FILE, default_run_folder, solve_into
+    from pinngen.solving import default_run_folder, solve_into
 
     given = {name: value for name, value in options.items() if value is not None}
     out = out or default_run_folder(compilation, given.get("overwrite", False))
     with progress_bar() as listener:
         result = solve_into(out, compilation, text, listener=listener, **given)
     status = announce_verdict(result.summary, out)
-    click.echo(f"Picture: {out / PICTURE_FILE}")
+    for name in result.summary["files"]:
+        if name.endswith(".png"):
+            click.echo(f"Picture: {out / name}")
     sys.exit(status)
 
 
@@ -165,7 +175,7 @@ def solve(spec: Path, out: Path | None, **options: Any) -> None:
 @click.option("--out", type=Path, required=True, metavar="FILE", help="A .csv, .tsv or .npz file.")
 @click.option("--spec", type=FILE, help="The run's spec, if a standalone solver trained it.")
 @with_flags(PREDICT_FLAGS)
-def predict(run: Path, points: Path, out: Path, spec: Path | None, extrapolate: bool) -> None:
+def predict(run: Path, points: Path, out: Path, spec: Path | None, **options: bool) -> None:
     """Evaluate a run at the points in a CSV, TSV, xlsx or npz table."""
     from functools import partial
 
@@ -173,9 +183,10 @@ def predict(run: Path, points: Path, out: Path, spec: Path | None, extrapolate: 
     from pinngen.solving import solver_of_run
     from pinngen.tables import read_table
 
-    define = solver_of_run(run, spec).define
+    solver = solver_of_run(run, spec)
+    define = getattr(solver, "state", solver.define)  # the measurements are not needed
     read = partial(read_table, reserved=result_names(define()))
-    predict_file(define, run, points, out, read, extrapolate)
+    predict_file(define, run, points, out, read, **options)
 
 
 @main.command()

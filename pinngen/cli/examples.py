@@ -33,6 +33,12 @@ def copy_example(name: str, out: Path | None) -> Path:
     path = path / source.name if path.is_dir() else path
     if path.exists():
         raise InputError(None, f"{path} exists already", "choose another file with --out")
+    tables = {path.with_name(file.name): file for file in source.parent.glob(f"{source.stem}.csv")}
+    for copy, file in tables.items():
+        if copy.exists() and copy.read_bytes() != file.read_bytes():
+            raise InputError(None, f"{copy} exists already", "choose another folder with --out")
     path.parent.mkdir(parents=True, exist_ok=True)
+    for copy, file in tables.items():
+        copy.write_bytes(file.read_bytes())
     path.write_bytes(source.read_bytes())
     return path

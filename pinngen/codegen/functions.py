@@ -81,6 +81,7 @@ def fingerprint(problem: Problem, trials: tuple[Trial, ...]) -> str:
         [(term.kind, term.residual, term.free, term.fixed, term.where) for term in problem.terms],
         [(trial.unknown, trial.lift, trial.mask) for trial in trials],
     )
-    learned = [entry.symbol.name for entry in problem.learned]
-    learned += [unknown.name for unknown in problem.unknowns if unknown.learned]
-    return hashlib.sha256(sympy.sstr((*mathematics, *sorted(learned))).encode()).hexdigest()[:16]
+    further = [entry.symbol.name for entry in problem.learned]
+    further += [unknown.name for unknown in problem.unknowns if unknown.learned]
+    further += [table.text for table in problem.tables]
+    return hashlib.sha256(sympy.sstr((*mathematics, *sorted(further))).encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ RESERVED = frozenset(
     {"Axis", "Formula", "Jet", "Problem", "Tensor", "Term", "Trial", "Unknown", "UsageError"}
     | {"abs", "dict", "float", "given", "max", "min", "overrides", "math", "np", "torch"}
     | {"Derivative", "Kernel", "UNKNOWN_AXES", "ValueError", "compiled", "len", "range"}
-    | {"Learned", "Source"}
+    | {"Learned", "Lookup", "compiled_cubic", "Source", "TABLES", "interpolate", "own_data"}
     | {"I", "O", "l", *keyword.kwlist}
 )
 

@@ -11,6 +11,7 @@ from functools import reduce
 import sympy
 from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
+from pinngen.analysis.splines import Interpolant
 from pinngen.codegen.backends import SCALAR, Backend
 from pinngen.codegen.names import Namespace
 from pinngen.errors import InputError, Place
@@ -152,12 +153,20 @@ class Printer:
             return self.comparison(expression)
         if isinstance(expression, BooleanFunction):
             return self.logic(expression)
-        if kind == "Piecewise":
+        if isinstance(expression, Interpolant):
+            at = self.print(expression.args[0])
+            text = f"interpolate(TABLES[{expression.table.index}], {at.text}, {expression.order})"
+            return combine(text, Binding.ATOM, [at])
+        if expression.is_Piecewise:
             return self.choice([tuple(pair) for pair in expression.args], expression)
         return self.function(expression)
 
     def sum(self, expression: sympy.Add) -> Code:
-        terms = sorted(expression.as_ordered_terms(), key=lambda t: t.could_extract_minus_sign())
+        try:
+            ordered = expression.as_ordered_terms()
+        except ArithmeticError:  # the order goes by values, and floor(1e300*pi) has too many digits
+            ordered = list(expression.args)
+        terms = sorted(ordered, key=lambda t: t.could_extract_minus_sign())
         total = self.print(terms[0])
         for count, term in enumerate(terms[1:], start=1):
             if count % LONGEST_SUM == 0:

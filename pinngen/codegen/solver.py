@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import sympy
 
 from pinngen.analysis.records import Plan, Problem, Rung, Term
+from pinngen.analysis.splines import table_lookups
 from pinngen.codegen.backends import TORCH
 from pinngen.codegen.bundle import Import, gather
 from pinngen.codegen.functions import Functions, fingerprint
@@ -59,11 +60,19 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
             q.name: formula(f"measured_{q.name}", q.value, q.place) for q in source.quantities
         }
         noise = {name: functions.constant(value) for name, value in source.noise.items()}
-        arguments = [literal(source.file), dict_of(measured)]
+        arguments = [f"own_data({literal(source.file)})", dict_of(measured)]
         arguments += [f"noise={dict_of(noise)}"] * bool(noise)
         sources.append(
             arguments + [f"headers={literal(dict(source.headers))}"] * bool(source.headers)
         )
+    lookups = []
+    for table, argument, fixed in table_lookups(problem):
+        arguments = [
+            literal(table.name),
+            formula(f"argument_of_{table.name}", argument, table.place),
+        ]
+        arguments += [literal(table.low), literal(table.high)]
+        lookups.append(arguments + [f"fixed={functions.pins(fixed)}"] * bool(fixed))
     learned = []
     for entry in problem.learned:
         bounds = {"low": entry.low, "high": entry.high}
@@ -83,6 +92,7 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         records={
             "trials": ("Trial", trials),
             "learned": ("Learned", learned),
+            "lookups": ("Lookup", lookups),
             "sources": ("Source", sources),
         },
         rung_imports=rungs,

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import sympy
 
-from pinngen.analysis.floats import Values, evaluate, parameter_values
 from pinngen.analysis.groups import dimensionless_groups
 from pinngen.analysis.notation import spell, written
+from pinngen.analysis.numeric import Values, parameter_values, rough_value
 from pinngen.analysis.records import Plan, Problem, Term
 from pinngen.compiler import Compilation
 
@@ -23,7 +23,7 @@ LEGEND = (
 def explain(compilation: Compilation, offsets: Sequence[float], scales: Sequence[float]) -> str:
     """`offsets` and `scales` hold one number for each unknown."""
     problem = compilation.problem
-    values = parameter_values(problem)
+    values = parameter_values(problem.parameters)
     doubts = [
         line for doubt in compilation.doubts for line in _wrap(f"{doubt.place}: {doubt.text}")
     ]
@@ -37,7 +37,14 @@ def explain(compilation: Compilation, offsets: Sequence[float], scales: Sequence
         "Parameters": _table(
             (parameter.symbol.name, "= " + _constant(parameter.value, values))
             for parameter in problem.parameters
+            if all(parameter.symbol != entry.symbol for entry in problem.learned)
         ),
+        "Learned": _table(_learned(problem, values)),
+        "Tables": _table(
+            (f"{t.name}({t.argument})", f"{len(t.rows) - 4} rows, from {t.low:g} to {t.high:g}")
+            for t in problem.tables
+        ),
+        "Data": _table(_data(problem, values)),
         "Equations": list(_equations(problem)),
         "Dimensionless groups": list(_groups(problem, offsets, scales)),
         "Conditions": _table(_conditions(problem, compilation.plan, values)),
@@ -77,7 +84,7 @@ def _wrap(text: str, hang: int = 2) -> list[str]:
 def _constant(value: sympy.Expr, values: Values) -> str:
     formula = written(value)
     plain = value.is_Rational and "/" not in formula
-    return formula if plain else f"{formula} = {evaluate(value, values):.6g}"
+    return formula if plain else f"{formula} = {rough_value(value, values):.6g}"
 
 
 def _scale(offset: float, scale: float) -> str:
@@ -95,6 +102,29 @@ def _domain(problem: Problem, values: Values) -> Iterator[tuple[str, str, str]]:
             f"from {low} to {high}",
             role + ", periodic" * coordinate.periodic,
         )
+
+
+def _learned(problem: Problem, values: Values) -> Iterator[tuple[str, str]]:
+    for entry in problem.learned:
+        notes = [f"guess {values[entry.symbol]:.6g}"]
+        for word, bound in ("at least", entry.low), ("at most", entry.high):
+            notes += [] if bound is None else [f"{word} {_constant(bound, values)}"]
+        if entry.prior:
+            notes.append("prior " + " +- ".join(_constant(part, values) for part in entry.prior))
+        yield entry.symbol.name, ", ".join(notes)
+    for index, unknown in enumerate(problem.unknowns):
+        if unknown.learned:
+            yield spell(problem, index, {}), "the smoothest field that fits"
+
+
+def _data(problem: Problem, values: Values) -> Iterator[tuple[str, str, str]]:
+    for source in problem.data:
+        for quantity in source.measured:
+            column = source.table.values[:, source.table.names.index(quantity.name)]
+            noise = source.noise.get(quantity.name)
+            size = "to be estimated" if noise is None else _constant(noise, values)
+            count = len(column) - sum(map(math.isnan, column.tolist()))
+            yield quantity.name, f"{count:,} values in {source.table.file}", f"noise {size}"
 
 
 def _equations(problem: Problem) -> Iterator[str]:
@@ -135,7 +165,7 @@ def _conditions(problem: Problem, plan: Plan, values: Values) -> Iterator[tuple[
     places: dict[tuple[tuple[int, float], ...], tuple[str, list[Term]]] = {}
 
     def terms_at(pins: Iterable[tuple[int, sympy.Expr]], joint: str = ", ") -> list[Term]:
-        held = {(axis, evaluate(value, values)): value for axis, value in pins}
+        held = {(axis, rough_value(value, values)): value for axis, value in pins}
         key = tuple(sorted(held))
         names = (f"{problem.coordinates[pin[0]].symbol} = {written(held[pin])}" for pin in key)
         return places.setdefault(key, (joint.join(names) or "everywhere", []))[1]

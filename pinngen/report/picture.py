@@ -204,9 +204,14 @@ def draw_solution(
     return figure
 
 
-def solution_png(problem: Problem, model: Model, summary: Mapping[str, Any]) -> bytes:
+def png_of(draw: Callable[[], Figure]) -> bytes:
     picture = io.BytesIO()
     with matplotlib.rc_context(STYLE):
-        figure = draw_solution(problem, lambda at: predict_values(problem, model, at), summary)
-        figure.savefig(picture, format="png", dpi=130)
+        draw().savefig(picture, format="png", dpi=130)
     return picture.getvalue()
+
+
+def solution_png(problem: Problem, model: Model, summary: Mapping[str, Any]) -> bytes:
+    return png_of(
+        lambda: draw_solution(problem, lambda at: predict_values(problem, model, at), summary)
+    )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pinngen.runtime.files import describe_os_error
+from pinngen.runtime.findings import describe_fit
 from pinngen.runtime.flags import PREDICT_FLAGS, TRAIN_FLAGS
 from pinngen.runtime.plain_tables import Table, TableError, read_plain_table
 from pinngen.runtime.prediction import predict_file
@@ -20,7 +21,7 @@ SECONDS_BETWEEN_LINES = 1.0
 
 
 def run_command_line(
-    define: Callable[[], Problem], rungs: Sequence[Rung], argv: Sequence[str] | None = None
+    define: Callable[..., Problem], rungs: Sequence[Rung], argv: Sequence[str] | None = None
 ) -> int:
     """The exit status: 0 done, 2 bad input, 3 the verdict is `failed`."""
     arguments = vars(command_parser().parse_args(argv))
@@ -55,6 +56,7 @@ def command_parser() -> argparse.ArgumentParser:
             how: dict[str, Any] = (
                 {"action": "store_true"} if flag.kind is bool else {"type": flag.kind}
             )
+            how |= {"action": "append"} if flag.repeats else {}
             command.add_argument(flag.name, default=argparse.SUPPRESS, help=flag.help, **how)
     return parser
 
@@ -94,5 +96,9 @@ def announce_verdict(summary: Mapping[str, Any], run: Path) -> int:
     print(f"Model: {summary['method']}")
     if summary.get("error_against_exact") is not None:
         print(f"Error against the exact solution: {summary['error_against_exact']:.1e}")
+    for line in describe_fit(summary):
+        print(line)
+    for warning in summary.get("warnings", ()):
+        print(f"warning: {warning}", file=sys.stderr)
     print(f"Saved in {run}")
     return 3 if summary["verdict"] == "failed" else 0

@@ -1,7 +1,8 @@
 """Turns tables of measurements into a problem's observations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -9,36 +10,23 @@ import torch
 
 from pinngen.runtime.measurements import measured_rows
 from pinngen.runtime.plain_tables import Table, TableError, read_plain_table
-from pinngen.runtime.problem import Observation, Problem, Source, UsageError
+from pinngen.runtime.problem import Formula, Observation, Problem, Source, UsageError
 
 
-def with_observations(
-    problem: Problem, own: Path | Mapping[str, Table], data: Sequence[str | Path] | None
-) -> Problem:
-    """Reads the `data` files, or if None, those of the spec from the folder or mapping `own`."""
+def with_observations(problem: Problem, data: Sequence[str | Path] = ()) -> Problem:
+    """Reads the problem's own measurements, or the `data` files in their place."""
     sources = problem.sources
-    if data is None:
-        data = [own / source.file if isinstance(own, Path) else source.file for source in sources]
-        tables = {} if isinstance(own, Path) else own
+    if not data:
         sources = tuple(replace(source, headers={}) for source in sources)
+    elif not sources:
+        raise UsageError("This solver fits no data. Add `data` to its spec, and build it again.")
+    elif len(sources) in (1, len(data)):
+        pairs = zip(cycle(sources), data)
+        sources = tuple(replace(source, data=Path(file)) for source, file in pairs)
     else:
-        tables = {}
-        sources = sources if len(data) == len(sources) else (merged_source(sources),) * len(data)
-    observations = []
-    for file, source in zip(data, sources, strict=True):
-        table = tables.get(str(file)) or read_measurements(problem, source, Path(file))
-        observations += observations_in(problem, source, table)
-    return replace(problem, observations=tuple(observations))
-
-
-def merged_source(sources: Sequence[Source]) -> Source:
-    """For files that do not pair off with the spec's: the first to name a column has its way."""
-    return Source(
-        "",
-        {name: formula for s in sources for name, formula in s.quantities.items()},
-        {name: noise for s in reversed(sources) for name, noise in s.noise.items()},
-        {name: header for s in reversed(sources) for name, header in s.headers.items()},
-    )
+        raise UsageError(f"The spec has {len(sources)} data files. Give --data for each, in order.")
+    found = [entry for source in sources for entry in observations_in(problem, source)]
+    return replace(problem, observations=tuple(found)) if sources else problem
 
 
 def read_measurements(problem: Problem, source: Source, path: Path) -> Table:
@@ -53,17 +41,16 @@ def read_measurements(problem: Problem, source: Source, path: Path) -> Table:
         ) from None
 
 
-def observations_in(problem: Problem, source: Source, table: Table) -> list[Observation]:
+def observations_in(problem: Problem, source: Source) -> list[Observation]:
+    given = source.data
+    table = read_measurements(problem, source, given) if isinstance(given, Path) else given
     domain = {axis.name: (axis.low, axis.high) for axis in problem.axes}
     found = []
     for name, column in zip(table.names, table.values.T, strict=True):
         if name in domain or np.isnan(column).all():
             continue
         formula = source.quantities[name]
-        needed = {entry for entry in formula.inputs if isinstance(entry, str)}
-        for jet in formula.jets:
-            axes = set(problem.unknowns[jet.unknown].axes) - dict(jet.pins).keys()
-            needed |= {problem.axes[axis].name for axis in axes}
+        needed = [problem.axes[axis].name for axis in axes_of_formula(problem, formula)]
         try:
             points, values = map(torch.from_numpy, measured_rows(table, name, domain, needed))
         except TableError as error:
@@ -74,3 +61,11 @@ def observations_in(problem: Problem, source: Source, table: Table) -> list[Obse
         wanted = " or ".join(source.quantities)
         raise UsageError(f"{table.file} holds no values of {wanted}. Check its headers.")
     return found
+
+
+def axes_of_formula(problem: Problem, formula: Formula) -> list[int]:
+    """Those along which it varies."""
+    axes = {index for index, axis in enumerate(problem.axes) if axis.name in formula.inputs}
+    for jet in formula.jets:
+        axes |= set(problem.unknowns[jet.unknown].axes) - dict(jet.pins).keys()
+    return sorted(axes)

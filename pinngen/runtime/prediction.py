@@ -14,7 +14,8 @@ from pinngen.runtime.measurements import lies_outside
 from pinngen.runtime.model import Model
 from pinngen.runtime.plain_tables import Table, write_plain_table
 from pinngen.runtime.problem import Problem, UsageError
-from pinngen.runtime.runs import SUMMARY_FILE, files_of_run, load_run
+from pinngen.runtime.runs import SUMMARY_FILE, files_of_run, open_run
+from pinngen.runtime.tabulated import device_of_model
 
 POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhile share
 
@@ -28,16 +29,26 @@ def predict_values(
     problem: Problem, model: Model, points: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """One row per point, with the columns of `result_names`."""
-    device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
     jets = [jet for formula in problem.outputs.values() for jet in formula.jets]
     values = np.empty((len(points), len(result_names(problem))))
     for start in range(0, len(points), POINTS_PER_CHUNK):
         rows = slice(start, start + POINTS_PER_CHUNK)
-        chunk = torch.tensor(points[rows], device=device)
+        chunk = torch.tensor(points[rows], device=device_of_model(model))
         known = take_jets(model.derivatives, chunk, jets)
         outputs = [apply_formula(problem, f, chunk, {**known}) for f in problem.outputs.values()]
         values[rows] = torch.column_stack([model(chunk), *outputs]).cpu().numpy()
     return values
+
+
+@torch.no_grad()
+def predict_band(model: Model, points: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Each unknown's standard deviation, if the model knows it."""
+    parts = []
+    for chunk in torch.tensor(points, device=device_of_model(model)).split(POINTS_PER_CHUNK):
+        if (part := model.band(chunk)) is None:
+            return None
+        parts.append(part.cpu().numpy())
+    return np.concatenate(parts)
 
 
 def admit_points(problem: Problem, table: Table, extrapolate: bool) -> NDArray[np.float64]:
@@ -70,23 +81,32 @@ def admit_points(problem: Problem, table: Table, extrapolate: bool) -> NDArray[n
 
 
 def predict_file(
-    define: Callable[[], Problem],
+    define: Callable[..., Problem],
     run: Path,
     points: Path,
     out: Path,
     read: Callable[[Path, Sequence[str]], Table],
     extrapolate: bool = False,
+    band: bool = False,
 ) -> None:
     """Write the points in a file, row for row, with the model's values there."""
-    problem, model, own = define(), load_run(define, run), files_of_run(run)
+    (problem, model), own = open_run(define, run), files_of_run(run)
     if out.resolve() in {points.resolve(), *((run / name).resolve() for name in own)}:
         raise UsageError(f"{out} is an input, and would be lost. Choose another --out.")
     if out.is_dir() or out.suffix.lower() in {".xlsx", ".xls", ".ods", ".npy", ".json"}:
         raise UsageError(f"Cannot write a table to {out}. Name a .csv, .tsv or .npz file.")
     table = read(points, [axis.name for axis in problem.axes])
-    values = predict_values(problem, model, admit_points(problem, table, extrapolate))
+    admitted = admit_points(problem, table, extrapolate)
+    blocks = [table.values, predict_values(problem, model, admitted)]
     names = [*table.names, *result_names(problem)]
-    write_plain_table(out, names, np.hstack([table.values, values]))
+    if band:
+        if (spread := predict_band(model, admitted)) is None:
+            raise UsageError(f"{run} has no band: it was not fitted to noisy data. Drop --band.")
+        blocks.append(spread)
+        names += [f"{unknown.name}_std" for unknown in problem.unknowns]
+        if len({*names}) < len(names):
+            raise UsageError(f"--band would repeat the column {max(names, key=names.count)}.")
+    write_plain_table(out, names, np.hstack(blocks))
     if own and json.loads((run / SUMMARY_FILE).read_bytes()).get("verdict") == "failed":
         print(
             f"warning: the verdict of {run} is failed: do not trust these values.", file=sys.stderr

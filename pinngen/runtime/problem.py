@@ -133,6 +133,7 @@ class Lookup:
     argument: Formula
     low: float
     high: float
+    fixed: Pins = ()
 
 
 @dataclass(frozen=True)

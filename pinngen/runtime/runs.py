@@ -5,16 +5,20 @@ import json
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pinngen.runtime.files import replacing
+from pinngen.runtime.flags import Files, Settings, listed_files
 from pinngen.runtime.model import Model
+from pinngen.runtime.observations import with_observations
 from pinngen.runtime.problem import Problem, UsageError
 from pinngen.runtime.session import Options, Progress, Rung
+from pinngen.runtime.settings import overridden, read_overrides
+from pinngen.runtime.tabulated import checked_against_tables
 from pinngen.runtime.training import Result, climb_ladder
 
 RUN_FORMAT = 1
@@ -22,7 +26,7 @@ MODEL_FILE, HISTORY_FILE, SUMMARY_FILE = "model.pt", "history.json", "summary.js
 
 
 def train_run(
-    define: Callable[[], Problem],
+    define: Callable[..., Problem],
     rungs: Sequence[Rung],
     out: str | Path,
     *,
@@ -30,6 +34,8 @@ def train_run(
     max_seconds: float = Options.max_seconds,
     seed: int = Options.seed,
     device: str = Options.device,
+    data: Files = (),
+    set: Settings = (),
     overwrite: bool = False,
     resume: bool = False,
     listener: Callable[[Progress], None] = lambda _: None,
@@ -42,7 +48,8 @@ def train_run(
         )
     options = Options(tolerance, max_seconds, seed, device)
     check_options(options)
-    folder, problem, extras = Path(out), define(), extras or {}
+    folder, overrides, extras = Path(out), read_overrides(set), extras or {}
+    problem = with_observations(overridden(define, overrides), listed_files(data))
     names = [MODEL_FILE, HISTORY_FILE, SUMMARY_FILE, *extras]
     check_run_folder(folder, names, overwrite)
     history = []
@@ -54,10 +61,13 @@ def train_run(
 
     result = climb_ladder(problem, rungs, options, listen)
     stamp = {"format": RUN_FORMAT, "problem": problem.name, "fingerprint": problem.fingerprint}
-    result = Result(result.model, result.summary | stamp | {"files": names})
+    problem = with_learned(problem, result.summary)
+    used = {"set": overrides} if overrides else {}
+    summary = checked_against_tables(problem, result.model, result.summary)
+    result = Result(result.model, summary | used | stamp | {"files": names})
     record = {"kind": type(result.model).__name__, "model": result.model.record()}
     stored = io.BytesIO()
-    torch.save(stamp | record | {"constants": plain_constants(problem)}, stored)
+    torch.save(stamp | record | used | {"constants": plain_constants(problem)}, stored)
 
     check_run_folder(folder, names, overwrite)  # another run may have finished meanwhile
     outdated = files_of_run(folder) - {MODEL_FILE, HISTORY_FILE, SUMMARY_FILE}
@@ -89,10 +99,16 @@ def check_options(options: Options) -> None:
         raise UsageError(f"--seed must be from 0 to 2^63 - 1, not {options.seed}.")
     try:
         torch.zeros(1, dtype=torch.float64, device=options.device).item()
-    except Exception:  # each back end fails in its own way
+    except Exception as error:  # each back end fails in its own way
         raise UsageError(
             f"This torch cannot compute in float64 on {options.device!r}. Use --device cpu."
-        ) from None
+        ) from error
+
+
+def with_learned(problem: Problem, summary: Mapping[str, Any]) -> Problem:
+    """The problem with the values that a run has learned in place of the guesses."""
+    values = {name: entry["value"] for name, entry in summary["parameters"].items()}
+    return replace(problem, constants={**problem.constants, **values})
 
 
 def plain_constants(problem: Problem) -> dict[str, float]:
@@ -128,15 +144,21 @@ def check_run_folder(folder: Path, names: Iterable[str], overwrite: bool) -> Non
         raise UsageError(f"{folder} holds {held}. Choose another --out, or add --overwrite.")
 
 
-def load_run(define: Callable[[], Problem], run: str | Path) -> Model:
+def load_run(define: Callable[..., Problem], run: str | Path) -> Model:
     """The model that `train_run` saved, on the CPU. Loading runs no code from the folder."""
-    path, problem = Path(run) / MODEL_FILE, define()
+    return open_run(define, run)[1]
+
+
+def open_run(define: Callable[..., Problem], run: str | Path) -> tuple[Problem, Model]:
+    """The problem with the run's own constants and learned values, and its model."""
+    path = Path(run) / MODEL_FILE
     if not path.is_file():
         raise UsageError(f"{run} is not a run: it has no {MODEL_FILE}. Name train's --out folder.")
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
-        check_stored_run(problem, stored, run)
-        return Model.kinds[stored["kind"]].restore(problem, stored["model"])
+        check_stored_run(define(), stored, run)
+        problem = problem_of_run(overridden(define, stored.get("set", {})), stored, run)
+        return problem, Model.kinds[stored["kind"]].restore(problem, stored["model"])
     except (UsageError, PermissionError):
         raise
     except Exception as error:  # damage can surface as any error of the unpickler or the model
@@ -154,9 +176,17 @@ def check_stored_run(problem: Problem, stored: Mapping[str, Any], run: str | Pat
             f"{run} was trained on another problem ({stored['problem']!r}), or before the spec "
             "changed. Use the solver that trained it, or train again."
         )
+
+
+def problem_of_run(problem: Problem, stored: Mapping[str, Any], run: str | Path) -> Problem:
+    learned = {entry.name: float(stored["constants"][entry.name]) for entry in problem.learned}
+    problem = replace(problem, constants={**problem.constants, **learned})
     for name, value in plain_constants(problem).items():
-        if not math.isclose(stored["constants"][name], value, rel_tol=1e-13):
+        if name not in learned and not math.isclose(
+            stored["constants"][name], value, rel_tol=1e-13
+        ):
             raise UsageError(
                 f"{run} was trained with {name} = {stored['constants'][name]!r}, not {value!r}. "
                 "Train again."
             )
+    return problem

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Mapping
 from fractions import Fraction
 from itertools import count
+from pathlib import PurePath
 from typing import Any
 
 import sympy
@@ -51,7 +52,7 @@ def make_spec(mapping: Mapping[str, object], name: str = "problem") -> Spec:
 
 
 def _text(value: Any, place: Place) -> Text:
-    if value is None or isinstance(value, str | UndefinedFunction):
+    if value is None or isinstance(value, str | PurePath | UndefinedFunction):
         return Text("" if value is None else str(value), place)
     if isinstance(value, bool):
         fix = "Python's == compares at once; write sympy.Eq(left, right)"
@@ -60,7 +61,7 @@ def _text(value: Any, place: Place) -> Text:
         if isinstance(value, numbers.Rational):
             value = sympy.Rational(int(value.numerator), int(value.denominator))
         elif isinstance(value, numbers.Real):
-            return Text(_digits(float(value)), place)
+            return Text(meant_digits(float(value)), place)
         else:
             cause = f"expected text, a number or a SymPy object, not {type(value).__name__}"
             raise InputError(place, cause)
@@ -71,7 +72,7 @@ def _text(value: Any, place: Place) -> Text:
     return text
 
 
-def _digits(value: float) -> str:
+def meant_digits(value: float) -> str:
     """The number that was meant: 1/3 and 0.1*3 reach us rounded."""
     if math.isfinite(value) and len(repr(value)) > 16:
         simple = Fraction(value).limit_denominator(1000)
@@ -110,7 +111,7 @@ class _Walk:
         if value.is_Rational and max(abs(value.p), value.q).bit_length() < _MAX_BITS:
             return self._make("number", str(value))
         if value.is_Float and 0 < abs(float(value)) < math.inf:
-            return self._make("number", _digits(float(value)))
+            return self._make("number", meant_digits(float(value)))
         if value.is_zero:
             return self._make("number", "0")
         if value in _NAMES:

@@ -38,7 +38,11 @@ def load_spec(path: Path) -> Spec:
         raise InputError(Place(file), f"cannot read the spec: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise InputError(Place(file), f"a spec may hold at most {MAX_BYTES:,} bytes")
-    return validate(_Loader(_decode(data, file), file).document(), Path(path).stem, Place(file))
+    return parse_spec(data, file)
+
+
+def parse_spec(data: bytes, file: str) -> Spec:
+    return validate(_Loader(_decode(data, file), file).document(), Path(file).stem, Place(file))
 
 
 def _decode(data: bytes, file: str) -> str:

@@ -1,5 +1,6 @@
 """The keys of a spec and the shape of their values. A new key is a new field of `Spec`."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -191,10 +192,15 @@ class Spec(BaseModel):
     compare: Section = None
     operator: Section = None
 
-    @property
-    def folder(self) -> Path:
-        """What the paths in the spec are relative to."""
-        return Path(self.place.file).parent
+    def locate(self, file: Text) -> Path:
+        """A file that the spec names, relative to the spec's own if it has one."""
+        folder = Path() if self.place.file.startswith("<") else Path(self.place.file).parent
+        path = folder / file.replace("\\", "/")
+        if not os.path.isfile(path):
+            beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+            fix = suggestion(path.name, beside) or "check the path; a spec's are relative to it"
+            raise InputError(file.place, f"there is no file {path}", fix)
+        return path
 
 
 def validate(document: Document, name: str, place: Place) -> Spec:

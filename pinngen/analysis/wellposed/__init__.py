@@ -60,8 +60,8 @@ def _findings(linear: Linearised, structure: Structure) -> Iterator[Finding]:
             yield from check_counts(censuses)
             yield from check_balance(censuses)
         yield from check_robin_signs(censuses)
-    yield from check_levels(linear)
     yield from check_learning(linear, structure, systems)
+    yield from check_levels(linear)
     yield from check_homogeneous(linear)
 
 

@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 
-from pinngen.analysis.floats import add_up
+from pinngen.analysis.numeric import add_up
 
 CANCELLED = 1e-9
 CONSTANT = "constant"  # the column that is never a pivot

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import sympy
 
-from pinngen.analysis.floats import add_up, evaluate
+from pinngen.analysis.numeric import add_up, rough_value
 from pinngen.analysis.wellposed.algebra import CANCELLED
 from pinngen.analysis.wellposed.census import Census
 from pinngen.analysis.wellposed.findings import Finding
@@ -87,8 +87,8 @@ def _is_closed(census: Census, conductance: sympy.Expr, end: int) -> bool:
     """Whether the conductance falls to zero at a face so fast that nothing finite can cross it."""
     symbol = census.coordinate.symbol
     point = {**next(census.linear.points(1)), symbol: census.linear.bounds[census.axis][end]}
-    return evaluate(conductance, point) == 0 and math.isfinite(
-        evaluate(conductance.diff(symbol), point)
+    return rough_value(conductance, point) == 0 and math.isfinite(
+        rough_value(conductance.diff(symbol), point)
     )
 
 
@@ -115,7 +115,7 @@ def _volume_element(
             for axis in second
         ]
         if all(
-            add_up((evaluate(side, point) for side in pair), CANCELLED) == 0
+            add_up((rough_value(side, point) for side in pair), CANCELLED) == 0
             for pair in sides
             for point in linear.points(8)
         ):
@@ -132,7 +132,8 @@ def _integrate(
     nodes = [(i + 0.5 + side / math.sqrt(12)) / cells for i in range(cells) for side in (-1, 1)]
     grid = [[(linear.symbols[axis], linear.along(axis, node)) for node in nodes] for axis in used]
     values = [
-        evaluate(expression, linear.constants | dict(point)) for point in itertools.product(*grid)
+        rough_value(expression, linear.constants | dict(point))
+        for point in itertools.product(*grid)
     ]
     share = math.prod(map(linear.length, axes)) / (len(values) or math.nan)
     return share * sum(values), share * sum(map(abs, values))

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import sympy
 
-from pinngen.analysis.floats import Values
 from pinngen.analysis.notation import spell
+from pinngen.analysis.numeric import Values
 from pinngen.analysis.records import Coordinate
 from pinngen.analysis.wellposed.algebra import Echelon
 from pinngen.analysis.wellposed.linearised import Linearised, Row

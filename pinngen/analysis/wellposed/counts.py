@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pinngen.analysis.floats import Values
+from pinngen.analysis.numeric import Values
 from pinngen.analysis.wellposed.census import Census, rank
 from pinngen.analysis.wellposed.findings import Finding, counted
 

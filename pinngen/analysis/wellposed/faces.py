@@ -6,8 +6,8 @@ Cauchy data for an elliptic equation: each leaves a face with modes that no cond
 
 from collections.abc import Iterator, Sequence
 
-from pinngen.analysis.floats import Values
 from pinngen.analysis.notation import written
+from pinngen.analysis.numeric import Values
 from pinngen.analysis.wellposed.census import Census, rank
 from pinngen.analysis.wellposed.findings import Finding, counted
 from pinngen.analysis.wellposed.symbol import decaying_modes, freeze

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Hashable, Iterator
 
-from pinngen.analysis.floats import Values, add_up
 from pinngen.analysis.notation import spell
+from pinngen.analysis.numeric import Values, add_up
 from pinngen.analysis.wellposed.algebra import Echelon
 from pinngen.analysis.wellposed.findings import Finding
 from pinngen.analysis.wellposed.linearised import Linearised, Located, Row

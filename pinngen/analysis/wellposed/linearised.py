@@ -8,7 +8,7 @@ from functools import cached_property
 
 import sympy
 
-from pinngen.analysis.floats import Values, evaluate, parameter_values
+from pinngen.analysis.numeric import Values, parameter_values, rough_value
 from pinngen.analysis.records import Jet, Problem, Term
 
 WILD_STATES = 8
@@ -41,16 +41,18 @@ class Row:
 
     def holds_at(self, point: Values) -> bool:
         return self.term.where is sympy.true or bool(
-            evaluate(self.term.where, {**point, **self.held})
+            rough_value(self.term.where, {**point, **self.held})
         )
 
     def frozen(self, values: Values) -> dict[sympy.Symbol, float]:
         values = {**values, **self.held}
-        return {symbol: evaluate(slope, values) for symbol, slope in self.slopes.items()}
+        return {symbol: rough_value(slope, values) for symbol, slope in self.slopes.items()}
 
     def source(self, point: Values) -> float:
         """The residual when the unknowns are zero."""
-        return evaluate(self.term.residual, {**point, **self.held, **dict.fromkeys(self.jets, 0.0)})
+        return rough_value(
+            self.term.residual, {**point, **self.held, **dict.fromkeys(self.jets, 0.0)}
+        )
 
 
 class Linearised:
@@ -58,13 +60,16 @@ class Linearised:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.constants = parameter_values(problem)
+        self.constants = parameter_values(problem.parameters)
         for entry in problem.learned:  # a guess of zero does not take a term out of its equation
-            negative = entry.high is not None and evaluate(entry.high, self.constants) <= 0
+            negative = entry.high is not None and rough_value(entry.high, self.constants) <= 0
             self.constants[entry.symbol] = self.constants[entry.symbol] or (-1) ** negative * 0.37
         self.symbols = [coordinate.symbol for coordinate in problem.coordinates]
         self.bounds = [
-            (evaluate(coordinate.low, self.constants), evaluate(coordinate.high, self.constants))
+            (
+                rough_value(coordinate.low, self.constants),
+                rough_value(coordinate.high, self.constants),
+            )
             for coordinate in problem.coordinates
         ]
         self.rows = [self._linearise(term) for term in problem.terms]
@@ -163,7 +168,7 @@ class Linearised:
         return size * self.per_length(jet.orders)
 
     def _position(self, axis: int, value: sympy.Expr) -> float:
-        position, (low, high) = evaluate(value, self.constants), self.bounds[axis]
+        position, (low, high) = rough_value(value, self.constants), self.bounds[axis]
         for end in (low, high):
             if abs(position - end) <= 1e-12 * (high - low):
                 return low if self.problem.coordinates[axis].periodic else end
@@ -171,7 +176,9 @@ class Linearised:
 
     def _linearise(self, term: Term) -> Row:
         problem = self.problem
-        held = {self.symbols[axis]: evaluate(value, self.constants) for axis, value in term.fixed}
+        held = {
+            self.symbols[axis]: rough_value(value, self.constants) for axis, value in term.fixed
+        }
         parts: dict[sympy.Symbol, list[sympy.Expr]] = {}
         for summand in sympy.Add.make_args(term.residual):
             for symbol in summand.free_symbols & problem.jets.keys():
@@ -200,6 +207,6 @@ class Linearised:
     def _is_switched_off(self, slope: sympy.Expr) -> bool:
         """Whether a parameter of zero, as in `nu: 0`, takes the jet out of its term."""
         return all(
-            any(evaluate(factor, self.constants) == 0 for factor in sympy.Mul.make_args(summand))
+            any(rough_value(factor, self.constants) == 0 for factor in sympy.Mul.make_args(summand))
             for summand in sympy.Add.make_args(slope)
         )

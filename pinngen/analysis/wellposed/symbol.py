@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 
-from pinngen.analysis.floats import Values, add_up
+from pinngen.analysis.numeric import Values, add_up
 from pinngen.analysis.wellposed.algebra import CANCELLED, determinant_root, root_directions
 from pinngen.analysis.wellposed.linearised import Linearised
 from pinngen.analysis.wellposed.structure import System

@@ -1,0 +1,161 @@
+"""Draws a fit: the data against the model, the misfits, and the paths of the parameters."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from pinngen.report.picture import CURVE_POINTS, INK, MOST_PANELS, PANEL_INCHES, Array, png_of
+from pinngen.runtime.findings import value_and_std
+from pinngen.runtime.formulas import evaluate
+from pinngen.runtime.model import Model
+from pinngen.runtime.observations import axes_of_formula
+from pinngen.runtime.prediction import predict_band
+from pinngen.runtime.problem import Formula, Jet, Observation, Problem
+from pinngen.runtime.runs import with_learned
+from pinngen.runtime.session import Progress
+from pinngen.runtime.tabulated import device_of_model
+
+MOST_DOTS = 3000
+DOTS = "#d1571b"
+COVERAGE = 1.96  # standard deviations in a 95% band
+
+
+class FitPainter:
+    def __init__(self, problem: Problem, model: Model) -> None:
+        self.problem, self.model = problem, model
+
+    def values(self, formula: Formula, points: Array) -> Array:
+        at = torch.tensor(points, device=device_of_model(self.model))
+        return evaluate(self.problem, formula, self.model.derivatives, at).detach().cpu().numpy()
+
+    def dots(self, seen: Observation) -> tuple[Array, Array, Array, dict[str, Any]]:
+        """At most a few thousand: their points, measured and fitted values, and a style."""
+        rows = np.random.default_rng(0).permutation(len(seen.values))[:MOST_DOTS]
+        points, values = seen.points.numpy()[rows], seen.values.numpy()[rows]
+        style = {"s": 14 if len(rows) < 300 else 4, "linewidths": 0, "zorder": 3}
+        return points, values, self.values(seen.formula, points), style
+
+    def curve(self, formula: Formula, name: str, axis: int, panel: Axes) -> None:
+        line = self.problem.axes[axis]
+        points = np.tile([entry.low for entry in self.problem.axes], (CURVE_POINTS, 1))
+        x = points[:, axis] = np.linspace(line.low, line.high, CURVE_POINTS)
+        y = self.values(formula, points)
+        panel.plot(x, y, color=INK, label="fit", zorder=4)
+        names = [unknown.name for unknown in self.problem.unknowns]
+        if name in names and (band := predict_band(self.model, points)) is not None:
+            reach = COVERAGE * band[:, names.index(name)]
+            panel.fill_between(
+                x, y - reach, y + reach, color=INK, alpha=0.2, lw=0, label="95% band"
+            )
+        panel.set(xlabel=line.name, title=name)
+
+    def fit(self, seen: Observation, panel: Axes) -> None:
+        points, measured, fitted, style = self.dots(seen)
+        axes = axes_of_formula(self.problem, seen.formula)
+        if len(axes) == 1:
+            panel.scatter(points[:, axes[0]], measured, color=DOTS, label="data", **style)
+            self.curve(seen.formula, seen.name, axes[0], panel)
+            panel.legend()
+        else:
+            panel.scatter(fitted, measured, color=DOTS, **style)
+            panel.axline((measured.mean(),) * 2, slope=1, color=INK, linewidth=1, zorder=4)
+            panel.set(xlabel="fit", ylabel="data", title=seen.name)
+
+    def misfit(self, seen: Observation, found: Mapping[str, Any], panel: Axes) -> None:
+        points, measured, fitted, style = self.dots(seen)
+        axes, misfit = axes_of_formula(self.problem, seen.formula), measured - fitted
+        names = [self.problem.axes[axis].name for axis in axes]
+        rmse = "" if found.get("rmse") is None else f", RMSE {found['rmse']:.3g}"
+        panel.set_title(f"{seen.name}: data - fit{rmse}")
+        if len(axes) == 2:
+            reach = float(np.nanmax(abs(misfit), initial=0.0)) or 1.0
+            colours: dict[str, Any] = {
+                "c": misfit,
+                "cmap": "coolwarm",
+                "vmin": -reach,
+                "vmax": reach,
+            }
+            x, y = points[:, axes].T
+            panel.figure.colorbar(panel.scatter(x, y, **colours, **style), ax=panel)
+            panel.set(xlabel=names[0], ylabel=names[1])
+            return
+        panel.scatter(points[:, axes[0]] if len(axes) == 1 else fitted, misfit, color=DOTS, **style)
+        panel.axhline(0, color=INK, linewidth=1)
+        panel.set_xlabel(names[0] if len(axes) == 1 else "fit")
+        if noise := found.get("noise"):
+            reach = COVERAGE * noise
+            panel.axhspan(-reach, reach, color="grey", alpha=0.15, lw=0, label="95% of the noise")
+            panel.legend()
+
+    def field(self, index: int, panel: Axes) -> None:
+        unknown = self.problem.unknowns[index]
+        itself = Formula(lambda value: value, (Jet(index, (0,) * len(self.problem.axes)),))
+        self.curve(itself, unknown.name, unknown.axes[0], panel)
+        panel.set_title(f"{unknown.name}, learned")
+        panel.legend()
+
+
+def draw_path(name: str, path: Sequence[float], found: Mapping[str, Any], panel: Axes) -> None:
+    panel.plot(path, color=INK, marker="." if len(path) < 60 else None)
+    panel.axhline(found["value"], color=DOTS, linewidth=1, linestyle="--")
+    if 0 < 30 * min(path) < max(path):
+        panel.set_yscale("log")
+    value, std = value_and_std(found)
+    title = f"{name} = {value}" + (f", {std}" if found.get("std") is None else f" ± {std}")
+    panel.set(xlabel="step", title=title)
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def draw_fit(
+    problem: Problem, model: Model, summary: Mapping[str, Any], history: Sequence[Progress]
+) -> Figure:
+    """`problem` holds the guesses."""
+    painter = FitPainter(with_learned(problem, summary), model)
+    findings = summary.get("observations") or [{}] * len(problem.observations)
+    paths = [
+        partial(
+            draw_path,
+            name,
+            [
+                problem.constants[name],
+                *(p.parameters[name] for p in history if name in p.parameters),
+                found["value"],
+            ],
+            found,
+        )
+        for name, found in summary["parameters"].items()
+    ][: MOST_PANELS // 2]
+    drawers: list[Callable[[Axes], None]] = []
+    for seen, found in zip(problem.observations, findings, strict=True):
+        drawers += [partial(painter.fit, seen), partial(painter.misfit, seen, found)]
+    drawers += [
+        partial(painter.field, index)
+        for index, unknown in enumerate(problem.unknowns)
+        if unknown.learned and len(unknown.axes) == 1
+    ]
+    left_out = len(drawers) + len(summary["parameters"]) - MOST_PANELS
+    drawers = [*drawers[: MOST_PANELS - len(paths)], *paths]
+    columns = 4 if len(drawers) > 6 else 3 if len(drawers) == 3 else 2
+    rows = math.ceil(len(drawers) / columns)
+    width, height = PANEL_INCHES
+    figure = Figure((columns * (width + 0.4), rows * height + 0.5), layout="constrained")
+    for index, draw in enumerate(drawers, 1):
+        panel = figure.add_subplot(rows, columns, index)
+        panel.grid()
+        draw(panel)
+    note = f" ({left_out} more panels are not shown)" * (left_out > 0)
+    figure.suptitle(problem.name + note, fontsize=14, fontweight="bold")
+    return figure
+
+
+def fit_png(
+    problem: Problem, model: Model, summary: Mapping[str, Any], history: Sequence[Progress]
+) -> bytes:
+    return png_of(lambda: draw_fit(problem, model, summary, history))

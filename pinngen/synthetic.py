@@ -1,0 +1,102 @@
+"""Noisy measurements of a forward solve, in the form that the spec's `data` expects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinngen.analysis.names import Names
+from pinngen.codegen import link_solver
+from pinngen.compiler import compile_spec
+from pinngen.errors import InputError, Place
+from pinngen.runtime.prediction import admit_points, predict_values
+from pinngen.runtime.problem import Problem
+from pinngen.spec import Spec
+from pinngen.spec.edits import forward, with_settings
+from pinngen.spec.schema import DataFile
+from pinngen.spec.text import Text
+from pinngen.tables import read_table
+
+USUAL_COUNT = 50
+USUAL_NOISE = 0.01  # of a column's standard deviation
+
+
+@dataclass(frozen=True)
+class Sample:
+    headers: list[str]
+    values: NDArray[np.float64]
+    noise: Mapping[str, float]
+    summary: Mapping[str, Any]  # of the forward solve
+
+
+def draw_sample(
+    spec: Spec,
+    *,
+    count: int | None,
+    points: Path | None,
+    measure: Sequence[str],
+    noise: Sequence[str],
+    settings: Sequence[str],
+    seed: int,
+    max_seconds: float,
+) -> Sample:
+    """The columns and their noise are those of the spec's first data file, unless given."""
+    entry = spec.data[0] if spec.data else DataFile.model_construct()
+    known = forward(with_settings(spec, settings))
+    if spec.learn:
+        fix = "in a copy of the spec, give its formula under 'definitions'"
+        raise InputError(spec.learn[0].place, "a learned field has no values to sample with", fix)
+    place = Place("<--measure>")
+    texts = [Text(name, place) for name in dict.fromkeys(measure)]
+    texts = texts or [key for key in entry.columns if key not in spec.domain]
+    unknowns = Names(known).unknowns
+    texts = texts or [Text(unknown.name, unknown.place) for unknown in unknowns]
+    stated = _stated_noise(entry, texts, noise)
+    # What is measured and its noise are expressions, so the solver computes both as outputs.
+    wanted = [*texts, *stated.values()]
+    outputs = {Text(f"sampled_column_{i}", text.place): text for i, text in enumerate(wanted)}
+    compilation = compile_spec(known.model_copy(update={"outputs": spec.outputs | outputs}))
+    solver = link_solver(compilation.problem, compilation.plan)
+    problem, random = solver.define(), np.random.default_rng(seed)
+    headers = {str(name): str(header) for name, header in entry.columns.items()}
+    at = _points(problem, points, count or USUAL_COUNT, random)
+    with TemporaryDirectory() as scratch:
+        result = solver.train(scratch, max_seconds=max_seconds)
+    computed = predict_values(problem, result.model, at)[:, -len(wanted) :]
+    exact, given = np.hsplit(computed, [len(texts)])
+    sizes = dict(zip(map(str, texts), (USUAL_NOISE * exact.std(axis=0)).tolist(), strict=True))
+    for (name, text), column in zip(stated.items(), given.T, strict=True):
+        if not 0 <= column.min() == column.max():
+            raise InputError(text.place, "the noise must be a constant, and not below 0")
+        sizes[name] = float(column[0])
+    values = np.hstack([at, random.normal(exact, list(sizes.values()))])
+    names = [*(axis.name for axis in problem.axes), *sizes]
+    return Sample([headers.get(name, name) for name in names], values, sizes, result.summary)
+
+
+def _stated_noise(entry: DataFile, names: Sequence[Text], flags: Sequence[str]) -> dict[str, Text]:
+    own = entry.noise if isinstance(entry.noise, dict) else dict.fromkeys(names, entry.noise)
+    stated = {str(name): own.get(name) or own.get(entry.columns.get(name, name)) for name in names}
+    for flag in sorted(flags, key=lambda flag: "=" in flag):
+        name, _, size = map(str.strip, flag.rpartition("="))
+        if name and name not in stated:
+            fix = f"the columns are {', '.join(names)}"
+            raise InputError(None, f"--noise names {name}, which is not measured", fix)
+        stated |= dict.fromkeys([name] if name else stated, Text(size, Place("<--noise>")))
+    return {name: text for name, text in stated.items() if text is not None}
+
+
+def _points(
+    problem: Problem, file: Path | None, count: int, random: np.random.Generator
+) -> NDArray[np.float64]:
+    """Evenly spaced along one coordinate, and scattered over more."""
+    if file:
+        return admit_points(problem, read_table(file, [axis.name for axis in problem.axes]), False)
+    low, high = np.array([(axis.low, axis.high) for axis in problem.axes]).T
+    if len(low) == 1:
+        return np.linspace(low, high, count)
+    return random.uniform(low, high, (count, len(low)))
