@@ -78,12 +78,12 @@ class PreparedJets:
         }
 
     def seeds(
-        self, passes: Mapping[int, TaylorPass], slopes: Mapping[Jet, Tensor]
+        self, passes: Mapping[int, TaylorPass], slopes: Mapping[Jet | str, Tensor]
     ) -> dict[int, Tensor]:
         """The adjoint of `read`: slopes with respect to jets, carried back to the towers."""
         seeds: dict[int, Tensor] = {}
         for jet, slope in slopes.items():
-            if out := self.readouts.get(jet):
+            if isinstance(jet, Jet) and (out := self.readouts.get(jet)):
                 if out.tower not in seeds:
                     seeds[out.tower] = torch.zeros_like(passes[out.tower].output)
                 seeds[out.tower][out.output].addcmul_(out.mix, slope)
@@ -114,7 +114,8 @@ class NetworkModel(Model):
     def layers(self, flat: Tensor) -> list[list[LinearLayer]]:
         """Views by tower and layer of anything whose first dimension runs over the weights."""
         shapes = [shape for tower in self.towers for shape in tower.shapes]
-        pieces = iter(flat.split_with_sizes([size for i, o in shapes for size in (i * o, o)]))
+        sizes = [size for i, o in shapes for size in (i * o, o)]
+        pieces = iter(flat.split_with_sizes([*sizes, len(flat) - sum(sizes)]))
         return [
             [
                 (torch.unflatten(next(pieces), 0, (outputs, inputs)), next(pieces).unsqueeze(1))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ class InputMap:
 
     straight: tuple[int, ...]
     waves: tuple[tuple[float, ...], ...]  # wave vectors, with an entry for every axis
+    spans: tuple[tuple[float, float], ...] = ()  # if given, `straight` is `middle + half * unit`
 
     @classmethod
     def over(cls, axes: Sequence[Axis], used: Sequence[int]) -> "InputMap":
@@ -35,15 +36,24 @@ class InputMap:
         waves = (tuple(math.pi * (axis == own) for axis in range(len(axes))) for own in circles)
         return cls(straight, tuple(waves))
 
+    def in_users_units(self, axes: Sequence[Axis]) -> "InputMap":
+        used = (axes[axis] for axis in self.straight)
+        return replace(self, spans=tuple((a.low + a.length / 2, a.length / 2) for a in used))
+
     @property
     def size(self) -> int:
         return len(self.straight) + 2 * len(self.waves)
 
     def values(self, unit_points: Tensor) -> Tensor:
         """`(inputs, points)`, differentiable by autograd."""
-        waves = unit_points.new_tensor(self.waves).view(-1, unit_points.shape[1])
-        phases = waves @ unit_points.T
-        return torch.cat([unit_points.T[list(self.straight)], phases.sin(), phases.cos()])
+        straight = unit_points.T[list(self.straight)]
+        if self.spans:
+            spans = unit_points.new_tensor(self.spans)
+            straight = torch.addcmul(spans[:, :1], spans[:, 1:], straight)
+        if not self.waves:
+            return straight
+        phases = unit_points.new_tensor(self.waves) @ unit_points.T
+        return torch.cat([straight, phases.sin(), phases.cos()])
 
     def state(self, channels: Channels, unit_points: Tensor) -> Tensor:
         """`(inputs, channels, points)`, with derivatives along the unit box's axes."""
@@ -52,11 +62,12 @@ class InputMap:
         state[:, 0] = values
         first_wave = len(self.straight)
         sines, cosines = values[first_wave:].tensor_split(2)
-        turns = [sines, cosines, -sines, -cosines]
+        turns = [sines, cosines, -sines, -cosines] if self.waves else []
         for channel, orders in enumerate(channels.orders[1:], start=1):
             total = sum(orders)
             if total == 1 and orders.index(1) in self.straight:
-                state[self.straight.index(orders.index(1)), channel] = 1
+                own = self.straight.index(orders.index(1))
+                state[own, channel] = self.spans[own][1] if self.spans else 1
             if self.waves:
                 factors = [[math.prod(map(pow, wave, orders))] for wave in self.waves]
                 turned = torch.cat([turns[total % 4], turns[(total + 1) % 4]])

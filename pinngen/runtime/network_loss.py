@@ -35,6 +35,23 @@ class TermSample:
     terms: Sequence[Term]
     points: Tensor
     factors: Tensor  # `(terms, points or 1)`
+    targets: Tensor | None = None  # `(points,)`, subtracted from the residuals first
+
+    def take(self, rows: Tensor | slice) -> "TermSample":
+        factors = self.factors if self.factors.shape[1] == 1 else self.factors[:, rows]
+        targets = None if self.targets is None else self.targets[rows]
+        return TermSample(self.terms, self.points[rows], factors, targets)
+
+    def split(self, most: int) -> list["TermSample"]:
+        """Parts of about equal size, with at most this many points."""
+        count = len(self.points)
+        size = math.ceil(count / math.ceil(count / most)) if count else 1
+        return [self.take(slice(start, start + size)) for start in range(0, count, size)]
+
+    def weigh(self, values: Sequence[Tensor]) -> Tensor:
+        """One vector from each term's values."""
+        rows = torch.stack(list(values))
+        return (self.factors * (rows if self.targets is None else rows - self.targets)).flatten()
 
 
 @dataclass(frozen=True)
@@ -44,54 +61,65 @@ class LossBatch:
 
 
 class NetworkLoss:
-    """One residual vector as a function of the weights; the loss is its squared norm."""
+    """One residual vector as a function of the weights; the loss is its squared norm.
 
-    def __init__(self, model: NetworkModel, samples: Sequence[TermSample]) -> None:
-        self.model = model
-        self.batches = [batch for sample in samples for batch in self.split(sample)]
+    The network's weights are followed by the values of the `learned` constants.
+    """
 
-    def split(self, sample: TermSample) -> Iterator[LossBatch]:
+    def __init__(
+        self,
+        model: NetworkModel,
+        samples: Sequence[TermSample],
+        learned: Sequence[str] = (),
+        batch_points: int = BATCH_POINTS,
+    ) -> None:
+        self.model, self.learned = model, learned
+        self.batches = [self.prepare(part) for s in samples for part in s.split(batch_points)]
+
+    def prepare(self, sample: TermSample) -> LossBatch:
         jets = list(dict.fromkeys(jet for term in sample.terms for jet in term.residual.jets))
-        count = math.ceil(len(sample.points) / BATCH_POINTS)
+        places = [
+            self.model.prepare(pinned(sample.points, pins), [j for j in jets if j.pins == pins])
+            for pins in dict.fromkeys(jet.pins for jet in jets)
+        ]
         dtype = self.model.weights.dtype
-        factors = sample.factors.to(dtype).expand(-1, len(sample.points)).tensor_split(count, 1)
-        for points, part in zip(sample.points.tensor_split(count), factors, strict=True):
-            places = [
-                self.model.prepare(pinned(points, pins), [j for j in jets if j.pins == pins])
-                for pins in dict.fromkeys(jet.pins for jet in jets)
-            ]
-            yield LossBatch(TermSample(sample.terms, points.to(dtype), part), places)
+        factors = sample.factors.to(dtype).expand(-1, len(sample.points))
+        targets = None if sample.targets is None else sample.targets.to(dtype)
+        return LossBatch(
+            TermSample(sample.terms, sample.points.to(dtype), factors, targets), places
+        )
 
     def passes(
         self, weights: Tensor, keep: bool
     ) -> Iterator[tuple[LossBatch, Passes, dict[Jet | str, Tensor]]]:
-        layers = self.model.layers(weights)
+        layers, tail = self.model.layers(weights), weights[len(self.model.weights) :]
         for batch in self.batches:
             passes = [self.model.run(place, layers, keep) for place in batch.places]
-            known: dict[Jet | str, Tensor] = {}
+            known: dict[Jet | str, Tensor] = {n: tail[i] for i, n in enumerate(self.learned)}
             for place, there in zip(batch.places, passes, strict=True):
                 known.update(place.read(there).items())
             yield batch, passes, known
 
     def residuals(self, weights: Tensor) -> Tensor:
         problem = self.model.problem
-        rows = [
-            factor * apply_formula(problem, term.residual, batch.sample.points, known)
-            for batch, _, known in self.passes(weights, keep=False)
-            for term, factor in zip(batch.sample.terms, batch.sample.factors, strict=True)
-        ]
+        rows = []
+        for batch, _, known in self.passes(weights, keep=False):
+            terms, points = batch.sample.terms, batch.sample.points
+            values = [apply_formula(problem, term.residual, points, known) for term in terms]
+            rows.append(batch.sample.weigh(values))
         return torch.cat(rows)
 
     def linearised(self, weights: Tensor) -> "LinearisedLoss":
         rows, batches = [], []
         for batch, passes, known in self.passes(weights, keep=True):
-            sample, weighted = batch.sample, []
+            sample, found, weighted = batch.sample, [], []
             for term, factor in zip(sample.terms, sample.factors, strict=True):
                 values, slopes = linearise(self.model.problem, term.residual, sample.points, known)
-                rows.append(factor * values)
-                weighted.append({jet: factor * slopes[jet] for jet in term.residual.jets})
+                found.append(values)
+                weighted.append({entry: factor * slope for entry, slope in slopes.items()})
+            rows.append(sample.weigh(found))
             batches.append((batch, passes, weighted))
-        return LinearisedLoss(self.model, torch.cat(rows), batches)
+        return LinearisedLoss(self.model, self.learned, torch.cat(rows), batches)
 
 
 @dataclass(frozen=True)
@@ -99,29 +127,37 @@ class LinearisedLoss:
     """The residuals at some weights, and products with their Jacobian J, which is never stored."""
 
     model: NetworkModel
+    learned: Sequence[str]
     residuals: Tensor
-    batches: Sequence[tuple[LossBatch, Passes, Sequence[Mapping[Jet, Tensor]]]]
+    batches: Sequence[tuple[LossBatch, Passes, Sequence[Mapping[Jet | str, Tensor]]]]
 
     def pull_back(self, rows: Tensor) -> Tensor:
         """`J.T @ rows`. For the residuals themselves, that is half the gradient of the loss."""
-        result = torch.zeros_like(self.model.weights)
+        result = rows.new_zeros(len(self.model.weights) + len(self.learned))
         targets = self.model.layers(result)
         parts = rows.split_with_sizes(
             [batch.sample.factors.numel() for batch, _, _ in self.batches]
         )
         for (batch, passes, slopes), part in zip(self.batches, parts, strict=True):
-            total: dict[Jet, Tensor] = {}
+            total: dict[Jet | str, Tensor] = {}
             for of_term, values in zip(slopes, part.view(len(slopes), -1), strict=True):
                 for jet, slope in of_term.items():
                     total[jet] = total[jet] + slope * values if jet in total else slope * values
             for (matrix, bias), inputs, adjoint in layer_adjoints(batch, passes, total, targets):
                 matrix.addmm_(adjoint.flatten(1), inputs.flatten(1).T)
                 bias.add_(adjoint[:, 0].sum(1, keepdim=True))
+            for index, slope in self.of_learned(total):
+                result[index] += slope.sum()
         return result
+
+    def of_learned(self, slopes: Mapping[Jet | str, Tensor]) -> Iterator[tuple[int, Tensor]]:
+        """The slopes with respect to learned constants, by their places among the weights."""
+        places = enumerate(self.learned, len(self.model.weights))
+        return ((index, slopes[name]) for index, name in places if name in slopes)
 
     def gram(self) -> Tensor:
         """`J.T @ J`. Only the lower triangle is filled, which halves the work."""
-        count = len(self.model.weights)
+        count = len(self.model.weights) + len(self.learned)
         gram = self.residuals.new_zeros(count, count)
         buffer = self.residuals.new_empty(count * BATCH_POINTS)
         for batch, passes, slopes in self.batches:
@@ -133,6 +169,8 @@ class LinearisedLoss:
                     for left, right in zip(adjoint.unbind(1), inputs.unbind(1), strict=True):
                         target[0].addcmul_(left[:, None], right)
                     target[1].add_(adjoint[:, :1])
+                for index, slope in self.of_learned(of_term):
+                    columns[index] = slope
                 for start in range(0, count, GRAM_PANEL):
                     panel = slice(start, start + GRAM_PANEL)
                     gram[start:, panel].addmm_(columns[start:], columns[panel].T)
@@ -142,7 +180,7 @@ class LinearisedLoss:
 def layer_adjoints(
     batch: LossBatch,
     passes: Passes,
-    slopes: Mapping[Jet, Tensor],
+    slopes: Mapping[Jet | str, Tensor],
     targets: Sequence[Sequence[LinearLayer]],
 ) -> Iterator[tuple[LinearLayer, Tensor, Tensor]]:
     """For each layer that the slopes reach: its target, its input and its output's adjoint."""

@@ -1,0 +1,104 @@
+"""What a comparison asks of a kind of run, and how a solve answers."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from pinngen.codegen import link_solver, render
+from pinngen.comparing.plots import sampler_png
+from pinngen.comparing.variants import Variant
+from pinngen.compiler import compile_spec
+from pinngen.runtime.files import replacing
+from pinngen.runtime.formulas import pinned
+from pinngen.runtime.model import Model
+from pinngen.runtime.problem import Problem
+from pinngen.runtime.residual_sampling import linearise_terms
+from pinngen.runtime.runs import HISTORY_FILE
+from pinngen.runtime.sampling import sample_box
+from pinngen.runtime.session import Progress
+from pinngen.solving import solve_into, spec_text
+
+ERROR, ESTIMATE, SECONDS = "error", "estimated error", "seconds"
+SAMPLER_PICTURE = "sampler.png"
+RESIDUAL_POINTS = 4096
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One run. A metric is None where it is not finite, and absent where it does not apply."""
+
+    verdict: str
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    curve: list[tuple[float, float]] = field(default_factory=list)  # seconds and error
+    note: str = ""
+
+
+class Runner(Protocol):
+    @property
+    def identity(self) -> str:
+        """Changes whenever a stored result would no longer be this runner's."""
+
+    def run(self, out: Path, listener: Callable[[Progress], None], **options: Any) -> Outcome: ...
+
+
+def runner_for(variant: Variant) -> Runner:
+    """Raises `InputError` if the variant is not a valid spec."""
+    return SolveRunner(variant)
+
+
+class SolveRunner:
+    def __init__(self, variant: Variant) -> None:
+        self.variant, self.compilation = variant, compile_spec(variant.spec())
+        files = render(self.compilation.problem, self.compilation.plan)
+        # The solver holds the runtime, so a newer pinngen reruns what it would train differently.
+        self.identity = json.dumps(files)
+
+    def run(self, out: Path, listener: Callable[[Progress], None], **options: Any) -> Outcome:
+        text = spec_text({str(key): value for key, value in self.variant.document().items()})
+        result = solve_into(
+            out, self.compilation, text, listener=listener, overwrite=True, **options
+        )
+        summary, model = result.summary, result.model.cpu()
+        problem = link_solver(self.compilation.problem, self.compilation.plan).define()
+        points = sample_box(problem.axes, RESIDUAL_POINTS, torch.Generator().manual_seed(0))
+        learned = {name: entry["value"] for name, entry in summary["parameters"].items()}
+        problem = with_constants(problem, learned)
+        metrics = {ERROR: summary["error_against_exact"]} if problem.exact else {}
+        metrics[ESTIMATE] = summary["error_estimate"]
+        if training := summary.get("training"):
+            metrics["final loss"] = training["loss"]
+            curve = list(zip(training["curve"]["seconds"], training["curve"]["error"], strict=True))
+            picture = sampler_png(
+                problem, lambda at: residual_sizes(problem, model, at), training["sampler"]
+            )
+            with replacing(out / SAMPLER_PICTURE) as stream:
+                stream.write(picture)
+        else:
+            history = json.loads((out / HISTORY_FILE).read_bytes())["progress"]
+            curve = [(entry["seconds"], entry["estimate"]) for entry in history]
+        residual = float(residual_sizes(problem, model, points).nanmean())
+        metrics["mean residual"] = residual if math.isfinite(residual) else None
+        metrics |= {f"learned {name}": value for name, value in learned.items()}
+        metrics[SECONDS] = (training or summary)["seconds"]
+        curve.append((metrics[SECONDS], metrics[ESTIMATE]))
+        known = [(seconds, error) for seconds, error in curve if error is not None]
+        return Outcome(summary["verdict"], metrics, known, summary["reason"])
+
+
+def with_constants(problem: Problem, values: Mapping[str, float]) -> Problem:
+    return replace(problem, constants={**problem.constants, **values})
+
+
+def residual_sizes(problem: Problem, model: Model, points: torch.Tensor) -> torch.Tensor:
+    """The equations' mean absolute residual at each point, in the user's units."""
+    sizes = []
+    for term in problem.terms:
+        if term.kind == "equation":
+            (linear,) = linearise_terms(problem, model, [term], pinned(points, term.fixed))
+            sizes.append(linear.residuals.abs())
+    return torch.stack(sizes).mean(dim=0)

@@ -1,0 +1,38 @@
+"""Weights that even out the norms of the named terms' gradients."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.problem import Term
+from pinngen.runtime.recipe.objective import Objective
+
+# A term that is already met has no gradient, and would be given any weight at all.
+LARGEST_BALANCE = 1e6
+
+
+@dataclass(frozen=True)
+class BalancedWeights:
+    every: int
+    momentum: float
+
+    def update(self, objective: Objective) -> None:
+        counts, balance = objective.counts(), objective.memory["balance"]
+        gradients: dict[str, Tensor] = {}
+        for part in objective.parts:
+            linear, terms = part.loss.linearised(objective.weights), part.sample.terms
+            for index, term in enumerate(terms):
+                if term.residual.jets:  # a prior keeps the weight that was stated
+                    rows = torch.zeros_like(part.emphasis)
+                    rows[index] = linear.residuals.view_as(rows)[index] / counts[term.name]
+                    gradient = linear.pull_back(rows.flatten())
+                    gradients[term.name] = gradients.get(term.name, 0) + gradient
+        norms = {name: float(gradient.norm()) for name, gradient in gradients.items()}
+        for name, norm in norms.items():
+            if norm > 0:
+                wanted = min(sum(norms.values()) / norm, LARGEST_BALANCE)
+                balance[name] = wanted + self.momentum * (balance.get(name, 1.0) - wanted)
+
+    def factor(self, objective: Objective, term: Term, points: Tensor) -> float:
+        return float(objective.memory["balance"].get(term.name, 1.0))

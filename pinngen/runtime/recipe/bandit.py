@@ -1,0 +1,59 @@
+"""A bandit over equal segments of one axis, which draws where it has found large residuals."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.network_loss import TermSample
+from pinngen.runtime.recipe.objective import Objective, Sampler
+from pinngen.runtime.sampling import restrict_to_term, scale_to_box
+
+MOST_PICKS_LISTED = 500
+
+
+@dataclass(frozen=True)
+class BanditPoints(Sampler):
+    axis: int
+    segments: int
+    c: float
+    new: int  # points in each draw; they replace the oldest
+
+    def choose(self, picks: list[int], rewards: list[float]) -> int:
+        """Each segment once, then that with the highest upper confidence bound."""
+        if 0 in picks:
+            return picks.index(0)
+        spread = math.log(sum(picks))
+        pairs = zip(rewards, picks, strict=True)
+        bounds = [total / count + self.c * math.sqrt(spread / count) for total, count in pairs]
+        return bounds.index(max(bounds))
+
+    def next_points(self, objective: Objective, sample: TermSample) -> Tensor:
+        problem, memory = objective.session.problem, objective.memory["bandit"]
+        picks = memory.setdefault("picks", [0] * self.segments)
+        rewards = memory.setdefault("rewards", [0.0] * self.segments)
+        segment = self.choose(picks, rewards)
+        unit = self.unit_points(self.new, len(problem.axes), objective.session.generator)
+        unit[:, self.axis] = (segment + unit[:, self.axis]) / self.segments
+        points = restrict_to_term(problem, sample.terms[0], scale_to_box(problem.axes, unit))
+        reward = float(objective.residual_sizes(points).mean().log1p().nan_to_num(0.0, 0.0))
+        picks[segment] += 1
+        rewards[segment] += reward
+        memory.setdefault("draws", []).append((segment, reward))
+        return torch.cat([sample.points[len(points) :], points])
+
+    def findings(self, objective: Objective) -> dict[str, Any]:
+        if not (memory := objective.memory["bandit"]):
+            return {}
+        stride = math.ceil(len(memory["draws"]) / MOST_PICKS_LISTED)
+        pairs = zip(memory["rewards"], memory["picks"], strict=True)
+        return {
+            "axis": objective.session.problem.axes[self.axis].name,
+            "picks": memory["picks"],
+            "mean_rewards": [total / count if count else None for total, count in pairs],
+            "stride": stride,
+            "picked": [segment for segment, _ in memory["draws"][::stride]],
+            "rewards": [reward for _, reward in memory["draws"][::stride]],
+        }

@@ -1,0 +1,45 @@
+"""Weights that let a slab of time count only once the equations hold in all before it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.problem import Term
+from pinngen.runtime.recipe.objective import Objective
+from pinngen.runtime.residual_sampling import start_of_time
+
+
+@dataclass(frozen=True)
+class CausalWeights:
+    every: int
+    epsilon: float
+    slabs: int
+
+    def slab_of(self, objective: Objective, term: Term, points: Tensor) -> Tensor | None:
+        """Counted from where the conditions are given; None for a term that is not weighted."""
+        problem = objective.session.problem
+        time = problem.time or 0
+        if term.kind != "equation" or time not in term.free:
+            return None
+        axis = problem.axes[time]
+        _, start = start_of_time(problem) or (time, axis.low)
+        share = (points[:, time] - start).abs() / max(axis.high - start, start - axis.low)
+        return (share * self.slabs).long().clamp(max=self.slabs - 1)
+
+    def update(self, objective: Objective) -> None:
+        squares, counts = objective.weights.new_zeros(2, self.slabs)
+        for part in objective.parts:
+            terms, points = part.sample.terms, part.sample.points
+            if (slabs := self.slab_of(objective, terms[0], points)) is not None:
+                rows = part.loss.residuals(objective.weights).view(len(terms), -1)
+                squares.index_add_(0, slabs, rows.square().sum(0))
+                counts += torch.bincount(slabs, minlength=self.slabs)
+        losses = squares / counts.clamp(min=1)
+        before = torch.cat([losses.new_zeros(1), losses[:-1].cumsum(0)])
+        objective.memory["causal"]["weights"] = (-self.epsilon * before).exp()
+
+    def factor(self, objective: Objective, term: Term, points: Tensor) -> Tensor | float:
+        weights: Tensor | None = objective.memory["causal"].get("weights")
+        slabs = self.slab_of(objective, term, points)
+        return 1.0 if weights is None or slabs is None else weights[slabs]

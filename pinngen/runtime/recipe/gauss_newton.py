@@ -1,0 +1,38 @@
+"""Gauss-Newton steps on all weights, damped after Levenberg and Marquardt."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pinngen.runtime.marquardt import Marquardt
+from pinngen.runtime.network_loss import NetworkLoss
+from pinngen.runtime.recipe.objective import Evaluation, Objective
+from pinngen.runtime.recipe.stage import NOT_FINITE, RecipeStage
+
+
+@dataclass(frozen=True)
+class GaussNewton(RecipeStage):
+    damping: float  # at the first step
+    tolerance: float  # on the loss's relative decrease in one step
+
+    def advance(
+        self, objective: Objective, memory: dict[str, Any], step: int
+    ) -> tuple[Evaluation, str]:
+        if self.redraws(step):
+            objective.redraw()
+        if not step or self.redraws(step):
+            objective.use()
+        here = objective.evaluate(objective.weights, with_gradient=False)
+        if not math.isfinite(here.loss):
+            return here, NOT_FINITE
+        samples = [
+            replace(part.sample, factors=part.sample.factors * part.emphasis.sqrt())
+            for part in objective.parts
+        ]
+        method = Marquardt(memory.get("damping", self.damping))
+        moved = method.step(NetworkLoss(objective.model, samples, objective.learned), here.weights)
+        if moved is None:
+            return here, "no damping gave a lower loss"
+        objective.weights, memory["damping"] = moved, method.damping
+        there = objective.evaluate(moved, with_gradient=False)
+        return there, self.settled(here.loss, there.loss, self.tolerance)

@@ -1,0 +1,74 @@
+"""Judges a recipe's network by its distance to a solve by the automatic plan.
+
+A badly trained network can be far from any solution, where its residuals say little about its
+error. The other solve is made after training, and never steers it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from pinngen.runtime.accuracy import Accuracy
+from pinngen.runtime.model import Model
+from pinngen.runtime.network_error import estimate_accuracy
+from pinngen.runtime.sampling import sample_box
+from pinngen.runtime.session import Candidate, OutOfTimeError, Rung, Session
+
+REFERENCE_TOLERANCES = 1e-4, 1e-7, 1e-10
+REFERENCE_MARGIN = 20  # how much closer to the truth than the network it should be
+REFERENCE_SECONDS = 20.0  # at least; otherwise as long as training took
+JUDGED_POINTS, CURVE_JUDGED_POINTS = 4096, 1024
+
+
+class Judge:
+    def __init__(self, session: Session, rungs: Sequence[Rung], model: Model) -> None:
+        self.session, self.model = session, model
+        self.reference: Candidate | None = None
+        self.points = sample_box(session.problem.axes, JUDGED_POINTS, session.generator)
+        allowed = min(max(REFERENCE_SECONDS, session.seconds), max(session.options.max_seconds, 2))
+        deadline = session.seconds + allowed
+        for tolerance in REFERENCE_TOLERANCES:
+            options = replace(
+                session.options, tolerance=tolerance, max_seconds=deadline - session.seconds
+            )
+            other = Session(session.problem, options, lambda _: None)
+            try:
+                for rung in rungs:
+                    if not other.converged:
+                        rung.climb(other)
+            except OutOfTimeError:
+                pass
+            if not (best := other.best) or best.accuracy.verdict(tolerance) == "failed":
+                break
+            if not self.reference or best.accuracy.estimate < self.reference.accuracy.estimate:
+                self.reference = best
+                with torch.no_grad():
+                    self.truth = best.model(self.points)
+            reached = self.reference.accuracy.estimate
+            if reached > tolerance or self.distance(model).estimate > REFERENCE_MARGIN * reached:
+                break
+
+    @torch.no_grad()
+    def distance(self, model: Model, count: int = JUDGED_POINTS) -> Accuracy:
+        """The distance to the reference, with the reference's own error added."""
+        assert self.reference
+        truth = self.truth[:count]
+        found = Accuracy.of(truth, model(self.points[:count]) - truth, self.session.scales.scale)
+        error = found.error + self.reference.accuracy.error
+        return replace(found, error=error.nan_to_num(math.inf, math.inf))
+
+    def accuracy(self) -> tuple[Accuracy, str]:
+        """The network's accuracy, and how it was found."""
+        session, scale = self.session, self.session.scales.scale
+        if self.reference:
+            return self.distance(self.model), "the distance to the automatic plan's solution"
+        if session.problem.learned or session.problem.observations:
+            return Accuracy(scale * math.inf, scale, scale, scale), "none: no reference fit"
+        found = estimate_accuracy(session.problem, self.model, session.scales, session.generator)
+        return found, "the linearised error equation"
+
+    def earlier(self, model: Model) -> float | None:
+        """The error of the network as it was at some step."""
+        return self.distance(model, CURVE_JUDGED_POINTS).estimate if self.reference else None

@@ -1,0 +1,219 @@
+"""A recipe's loss: the weighted sum of each named term's mean squared residual."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.network import NetworkModel
+from pinngen.runtime.network_loss import TermSample, terms_by_place
+from pinngen.runtime.problem import Term
+from pinngen.runtime.residual_sampling import linearise_terms
+from pinngen.runtime.sampling import restrict_to_term, sample_term, scale_to_box
+from pinngen.runtime.session import Session
+
+UNIT_POINTS = 512
+DENSITY_BINS = 24
+
+
+class PulledBack(Protocol):
+    @property
+    def residuals(self) -> Tensor: ...
+
+    def pull_back(self, rows: Tensor) -> Tensor: ...
+
+
+class PartLoss(Protocol):
+    """The residuals of one sample, term after term, as a function of the weights."""
+
+    def residuals(self, weights: Tensor) -> Tensor: ...
+
+    def linearised(self, weights: Tensor) -> PulledBack: ...
+
+
+class Differentiation(Protocol):
+    def part_points(self, model: NetworkModel, sample: TermSample) -> int: ...
+
+    def loss(self, model: NetworkModel, sample: TermSample, learned: Sequence[str]) -> PartLoss: ...
+
+
+class Sampler:
+    """Spreads points over a term's place. An adaptive one also chooses the equations' next."""
+
+    def unit_points(self, count: int, axes: int, generator: torch.Generator) -> Tensor:
+        shape = count, axes
+        return torch.rand(shape, generator=generator, dtype=torch.float64, device=generator.device)
+
+    def draw(self, objective: "Objective", term: Term, count: int) -> Tensor:
+        problem, free = objective.session.problem, list(term.free)
+        inner = self.unit_points(count, max(len(free), 1), objective.session.generator)
+        unit = inner.new_full((len(inner), len(problem.axes)), 0.5)
+        unit[:, free] = inner[:, : len(free)]
+        return restrict_to_term(problem, term, scale_to_box(problem.axes, unit))
+
+    def next_points(self, objective: "Objective", sample: TermSample) -> Tensor:
+        return self.draw(objective, sample.terms[0], objective.points)
+
+    def findings(self, objective: "Objective") -> dict[str, Any]:
+        return {}
+
+
+class Weighting(Protocol):
+    @property
+    def every(self) -> int: ...
+
+    def update(self, objective: "Objective") -> None: ...
+
+    def factor(self, objective: "Objective", term: Term, points: Tensor) -> Tensor | float: ...
+
+
+@dataclass
+class LossPart:
+    """Few enough points for one pass. The loss is the sum of `emphasis * residuals^2`."""
+
+    sample: TermSample
+    loss: PartLoss
+    emphasis: Tensor  # `(terms, points)`
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    weights: Tensor
+    loss: float
+    gradient: Tensor
+    residuals: Sequence[Tensor]  # by part, `(terms, points)`
+
+
+@dataclass
+class Objective:
+    """`weights` are the network's, and then one for each learned constant."""
+
+    session: Session
+    model: NetworkModel
+    differentiation: Differentiation
+    sampler: Sampler
+    points: int
+    condition_points: int
+    term_weights: Mapping[str, float]
+    weightings: Sequence[Weighting]
+    weights: Tensor
+    learned: Sequence[str] = ()
+    samples: list[TermSample] = field(default_factory=list)  # the equations' first
+    in_use: dict[int, list[LossPart]] = field(default_factory=dict)  # each sample, or a batch of it
+    memory: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+
+    def start(self, scaled: bool) -> None:
+        """Draw the first points for every place where terms hold."""
+        problem, scale = self.session.problem, self.session.scales.scale
+        places = terms_by_place(problem)
+        for terms in sorted(places, key=lambda t: (t[0].kind != "equation", -len(t[0].free))):
+            points = self.sampler.draw(self, terms[0], self.count_for(terms))
+            units = scale.new_ones(len(terms))
+            if scaled and len(points):
+                probe = sample_term(problem, terms[0], UNIT_POINTS, self.session.generator)
+                linear = linearise_terms(problem, self.model, terms, probe)
+                units = torch.stack([entry.unit(problem, scale) for entry in linear])
+            self.samples.append(TermSample(terms, points, 1 / units[:, None]))
+        self.count_density()
+
+    def count_for(self, terms: Sequence[Term]) -> int:
+        return self.points if terms[0].kind == "equation" else self.condition_points
+
+    def redraw(self) -> None:
+        for index, sample in enumerate(self.samples):
+            term = sample.terms[0]
+            if term.free and sample.targets is None:
+                points = (
+                    self.sampler.draw(self, term, self.count_for(sample.terms))
+                    if index
+                    else self.sampler.next_points(self, sample)
+                )
+                self.samples[index] = replace(sample, points=points)
+                self.in_use.pop(index, None)
+        self.count_density()
+
+    def count_density(self) -> None:
+        """Tally the equations' points in bins along their first two free axes."""
+        sample, cells, axes = self.samples[0], 0, self.session.problem.axes
+        if free := sample.terms[0].free[:2]:
+            for axis in free:
+                share = (sample.points[:, axis] - axes[axis].low) / axes[axis].length
+                bins = (share * DENSITY_BINS).long().clamp(0, DENSITY_BINS - 1)
+                cells = cells * DENSITY_BINS + bins  # type: ignore[assignment]
+            counts = torch.bincount(torch.as_tensor(cells), minlength=DENSITY_BINS ** len(free))
+            tally = self.memory["density"]
+            tally["counts"] = tally.get("counts", 0) + counts.view([DENSITY_BINS] * len(free))
+
+    def split(self, sample: TermSample) -> list[LossPart]:
+        way = self.differentiation
+        pieces = sample.split(way.part_points(self.model, sample))
+        return [
+            LossPart(piece, way.loss(self.model, piece, self.learned), piece.factors)
+            for piece in pieces
+        ]
+
+    def use(
+        self, batches: Mapping[int, Tensor] | None = None, step: int = 0, adapt: bool = True
+    ) -> None:
+        """Put the samples, or these rows of them, in use, and update the weightings now due."""
+        changed = {i: s for i, s in enumerate(self.samples) if i not in self.in_use}
+        changed |= {i: self.samples[i].take(rows) for i, rows in (batches or {}).items()}
+        if changed:
+            self.in_use |= {index: self.split(sample) for index, sample in changed.items()}
+            self.reweigh()
+        for weighting in self.weightings:
+            if adapt and step % weighting.every == 0:
+                weighting.update(self)
+                self.reweigh()
+
+    @property
+    def parts(self) -> list[LossPart]:
+        return [part for index in sorted(self.in_use) for part in self.in_use[index]]
+
+    def counts(self) -> Counter[str]:
+        """The points in use under each name."""
+        counts: Counter[str] = Counter()
+        for part in self.parts:
+            for term in part.sample.terms:
+                counts[term.name] += len(part.sample.points)
+        return counts
+
+    def reweigh(self) -> None:
+        counts = self.counts()
+        for part in self.parts:
+            terms, points = part.sample.terms, part.sample.points
+            shares = [[self.term_weights.get(t.name, 1.0) / counts[t.name]] for t in terms]
+            part.emphasis = self.weights.new_tensor(shares).repeat(1, len(points))
+            for weighting in self.weightings:
+                for term, row in zip(terms, part.emphasis, strict=True):
+                    row *= weighting.factor(self, term, points)
+
+    def evaluate(self, weights: Tensor, with_gradient: bool = True) -> Evaluation:
+        """Part by part, so that memory does not grow with the number of points."""
+        loss, gradient, found = weights.new_zeros(()), torch.zeros_like(weights), []
+        for part in self.parts:
+            linear = part.loss.linearised(weights) if with_gradient else None
+            rows = linear.residuals if linear else part.loss.residuals(weights)
+            weighted = part.emphasis.flatten() * rows
+            loss += weighted @ rows
+            if linear:
+                gradient.add_(linear.pull_back(weighted), alpha=2)
+            found.append(rows.view_as(part.emphasis))
+        return Evaluation(weights, float(loss), gradient, found)
+
+    def mean_squares(self, evaluation: Evaluation) -> dict[str, float]:
+        """Each named term's loss before it is weighted."""
+        counts, found = self.counts(), defaultdict[str, float](float)
+        for part, rows in zip(self.parts, evaluation.residuals, strict=True):
+            for term, total in zip(part.sample.terms, rows.square().sum(1).tolist(), strict=True):
+                found[term.name] += total / counts[term.name]
+        return found
+
+    def residual_sizes(self, points: Tensor) -> Tensor:
+        """The mean absolute residual of the equations at each of some other points."""
+        parts = self.split(replace(self.samples[0], points=points))
+        rows = (p.loss.residuals(self.weights).view(len(p.sample.terms), -1) for p in parts)
+        return torch.cat([points.new_empty(0), *(r.abs().mean(0) for r in rows)])

@@ -1,0 +1,166 @@
+"""Runs a stated recipe to its end, and only then asks how good the result is."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from pinngen.runtime.recipe.architecture import Architecture
+from pinngen.runtime.recipe.judging import Judge
+from pinngen.runtime.recipe.objective import (
+    Differentiation,
+    Evaluation,
+    Objective,
+    Sampler,
+    Weighting,
+)
+from pinngen.runtime.recipe.stage import RecipeStage
+from pinngen.runtime.session import Candidate, Rung, Session
+
+# A stage is recorded at steps that grow by this factor, and at least this many times.
+RECORD_GROWTH, FEWEST_RECORDS = 1.2, 40
+MOST_KEPT_WEIGHTS = 30_000_000  # over all records; later ones then have no error
+
+
+class MeasuredLoss(Protocol):
+    def add_to(self, objective: Objective, scaled: bool) -> None: ...
+
+    def constants(self, objective: Objective) -> dict[str, float]: ...
+
+
+def for_json(value: Any) -> Any:
+    """Six digits of every number, and None for what is not finite."""
+    if isinstance(value, Tensor):
+        return for_json(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(for_json, value))
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: Architecture
+    derivatives: Differentiation
+    sampler: Sampler
+    points: int
+    condition_points: int  # on each face
+    weights: Mapping[str, float]
+    weighting: tuple[Weighting, ...]
+    stages: tuple[RecipeStage, ...]
+    reference: tuple[Rung, ...]  # only ever used to judge the result
+    measurements: MeasuredLoss | None = None
+
+    def objective(self, session: Session) -> Objective:
+        model = self.network.build(session)
+        loss = self.points, self.condition_points, self.weights, self.weighting
+        result = Objective(
+            session, model, self.derivatives, self.sampler, *loss, model.weights.data
+        )
+        result.start(self.network.scaled)
+        if self.measurements:
+            self.measurements.add_to(result, self.network.scaled)
+        return result
+
+    def climb(self, session: Session) -> str:
+        run = RecipeRun(self, self.objective(session))
+        for stage in self.stages:
+            run.train(stage)
+        session.offer(run.judged())
+        return " ".join(
+            f"{stage['method']} stopped after {stage['steps']} steps: {stage['stopped']}."
+            for stage in run.stages
+        )
+
+
+@dataclass
+class RecipeRun:
+    recipe: Recipe
+    objective: Objective
+    stages: list[dict[str, Any]] = field(default_factory=list)
+    records: list[dict[str, Any]] = field(default_factory=list)
+
+    def constants(self) -> dict[str, float]:
+        fitting = self.recipe.measurements
+        return fitting.constants(self.objective) if fitting else {}
+
+    def train(self, stage: RecipeStage) -> None:
+        objective, session = self.objective, self.objective.session
+        memory, length, began = objective.memory["stage"], stage.length(objective), session.seconds
+        step, due, stop = 0, 1.0, ""
+        while not stop:
+            if session.seconds > (cap := session.options.max_seconds):
+                stop = f"the cap of {cap:g} s ran out"
+                break
+            found, stop = stage.advance(objective, memory, step)
+            step += 1
+            stop = stop or "it reached its limit" * (step == length)
+            if stop or step >= due:
+                due = min(step * RECORD_GROWTH, step + length / FEWEST_RECORDS)
+                self.record(step, found)
+                detail = f"step {step} of {length}, loss {found.loss:.2e}"
+                session.report(stage.name, detail, step / length, self.constants())
+        memory.clear()
+        objective.in_use.clear()  # the next stage may want no batches
+        entry = {"method": stage.name, "steps": step, "stopped": stop}
+        self.stages.append(entry | {"seconds": session.seconds - began})
+
+    def record(self, step: int, found: Evaluation) -> None:
+        objective = self.objective
+        fits = len(self.records) * len(objective.weights) < MOST_KEPT_WEIGHTS
+        self.records.append(
+            {
+                "step": step + sum(stage["steps"] for stage in self.stages),
+                "seconds": objective.session.seconds,
+                "loss": found.loss,
+                "terms": objective.mean_squares(found),
+                "weights": objective.weights if fits else None,
+            }
+        )
+
+    def judged(self) -> Candidate:
+        objective, session, records = self.objective, self.objective.session, self.records
+        seconds, count = session.seconds, len(objective.model.weights)
+        session.report("judging", "estimating the error", parameters=self.constants())
+        objective.use(adapt=False)
+        last = objective.evaluate(objective.weights, with_gradient=False)
+        terms = objective.mean_squares(last)
+        model = objective.model.with_weights(objective.weights[:count].clone())
+        judge = Judge(session, self.recipe.reference, model)
+        accuracy, how = judge.accuracy()
+        curve = {key: [record[key] for record in records] for key in ("step", "seconds", "loss")}
+        curve["error"] = [
+            None if kept is None else judge.earlier(model.with_weights(kept[:count]))
+            for kept in (record["weights"] for record in records)
+        ]
+        by_term = {name: [record["terms"].get(name) for record in records] for name in terms}
+        balance = objective.memory["balance"]
+        training = {
+            "seconds": seconds,
+            "estimate_seconds": session.seconds - seconds,
+            "estimated_by": how,
+            "stages": self.stages,
+            "loss": last.loss,
+            "terms": terms,
+            "weights": {n: self.recipe.weights.get(n, 1.0) * balance.get(n, 1.0) for n in terms},
+            "causal_weights": objective.memory["causal"].get("weights"),
+            "curve": curve | {"terms": by_term},
+            "sampler": {
+                "axes": objective.samples[0].terms[0].free[:2],
+                "density": objective.memory["density"].get("counts"),
+                **objective.sampler.findings(objective),
+            },
+        }
+        learned = {name: {"value": value, "std": None} for name, value in self.constants().items()}
+        network, methods = self.recipe.network, (stage.name for stage in self.recipe.stages)
+        method = (
+            f"a {network.activation} network with layers {list(network.hidden)}, "
+            f"trained by {', then '.join(methods)}"
+        )
+        findings = {"parameters": learned, "training": for_json(training)}
+        return Candidate(model, accuracy, method, findings)

@@ -1,0 +1,36 @@
+"""One optimiser's turn in a recipe."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from pinngen.runtime.recipe.objective import Evaluation, Objective
+
+NOT_FINITE = "the loss is not finite"
+
+
+@dataclass(frozen=True)
+class RecipeStage(ABC):
+    steps: int
+    resample: int  # new points after this many steps; 0 for never
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def length(self, objective: Objective) -> int:
+        return self.steps
+
+    def redraws(self, step: int) -> bool:
+        return bool(self.resample and step and step % self.resample == 0)
+
+    @abstractmethod
+    def advance(
+        self, objective: Objective, memory: dict[str, Any], step: int
+    ) -> tuple[Evaluation, str]:
+        """Move `objective.weights` by one step. Returns the loss, and the reason to stop if any."""
+
+    @staticmethod
+    def settled(before: float, after: float, tolerance: float) -> str:
+        slow = before - after <= tolerance * before
+        return f"a step cut the loss by less than {tolerance:g} of it" if slow else ""
