@@ -23,7 +23,13 @@ def make_plan(problem: Problem, spec: Spec | None = None) -> Plan:
         "which can bend to fronts in any direction.",
     )
     axes, breaks = len(problem.coordinates), find_breaks(problem)
-    if axes > MOST_MESHED_AXES:
+    if problem.data:
+        reason = (
+            "Frozen polynomial features over the whole domain, fitted to the data while the "
+            "equations gain weight until they hold: the maximum-likelihood fit."
+        )
+        rungs = [Rung("inference", "FittedFeatures", {}, reason)]
+    elif axes > MOST_MESHED_AXES:
         reason = f"{axes} coordinates are too many for a mesh"
         rungs = [sparse_rung(reason, most_weights=4200), deep]
     elif axes == MOST_MESHED_AXES and not any(breaks):

@@ -1,7 +1,7 @@
 """Turns estimated errors into one relative figure and a verdict."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 Verdict = Literal["converged", "approximate", "failed"]
 
 WORST_USABLE_ERROR = 5e-2
+WORST_NOISE = 0.5
+NOISE_SHARE = 0.2  # an error this far below the noise's is at the floor
 # A field this far below its natural scale is zero, and one that varies this little is constant.
 NEGLIGIBLE = 1e-9
 # A field that varies less than this against its natural scale is sized by that scale.
@@ -25,6 +27,7 @@ class Accuracy:
     size: Tensor
     spread: Tensor  # about the mean
     natural: Tensor  # the scale that the equations and conditions suggest
+    noise: Tensor | None = None  # what noisy data leave uncertain, apart from `error`
 
     @classmethod
     def of(cls, values: Tensor, errors: Tensor, natural: Tensor) -> Self:
@@ -41,7 +44,8 @@ class Accuracy:
     def relative(self) -> Tensor:
         """Each unknown's relative L2 error."""
         yardstick = torch.where(self.negligible, self.natural, self.size)
-        return (self.error / yardstick).nan_to_num(math.inf, math.inf).clamp(min=ROUNDING)
+        total = self.error if self.noise is None else self.error.hypot(self.noise)
+        return (total / yardstick).nan_to_num(math.inf, math.inf).clamp(min=ROUNDING)
 
     @property
     def of_spread(self) -> Tensor:
@@ -56,6 +60,11 @@ class Accuracy:
         return float(self.relative.max())
 
     def verdict(self, tolerance: float) -> Verdict:
+        if self.noise is not None:
+            own = replace(self, noise=None)
+            at_floor = (own.relative <= tolerance) | (self.error <= NOISE_SHARE * self.noise)
+            if at_floor.all() and self.estimate <= WORST_NOISE:
+                return "converged"
         if max(self.estimate, float(self.of_spread.max())) > WORST_USABLE_ERROR:
             return "failed"
         return "converged" if self.estimate <= tolerance else "approximate"

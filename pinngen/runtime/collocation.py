@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -9,23 +10,77 @@ from torch import Tensor
 from pinngen.runtime.basis import Indices
 from pinngen.runtime.formulas import apply_formula, linearise
 from pinngen.runtime.frontal import Elimination, Factors, Strip, Tree
-from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.problem import Input, Jet, Problem, Term
 
 TINY = 1e-300
 
 
 @dataclass(frozen=True)
-class Site:
-    """How a block's jets of one unknown, at one place, follow from the weights."""
+class Tangent:
+    """A site's part of a block's linearisation."""
+
+    strip: Callable[[int], Tensor]  # a group's Jacobian, transposed: (columns, points)
+    # (groups, 4): the residual left by a unit wiggle as short as (0) the cell resolves, (1) it
+    # would if all its sides were as long as its longest, (2) the box would as one cell, (3) the box
+    sizes: Tensor | float = 0.0
+
+
+class Site(Protocol):
+    """How some of a block's inputs follow from the weights."""
+
+    @property
+    def columns(self) -> Tensor:
+        """Which weights each group depends on, `(groups, columns)`."""
+
+    def read(self, weights: Tensor) -> dict[Input, Tensor]: ...
+
+    def tangent(self, weights: Tensor, slopes: Mapping[Input, Tensor]) -> Tangent: ...
+
+
+@dataclass(frozen=True)
+class FeatureSite:
+    """Jets of one unknown at one place, the same in the reference cell for every group."""
 
     jets: tuple[Jet, ...]
     table: Tensor  # (jets, features, points)
     gains: Tensor  # (jets, groups, 1): from the reference cell to the user's units
-    columns: Tensor  # (groups, features)
+    columns: Tensor
     factors: Tensor  # (groups, features)
-    # (groups, jets, 4): the jets of a unit wiggle as short as (0) the cell resolves, (1) it would
-    # if all its sides were as long as its longest, (2) the box would as one cell, (3) the box.
-    reach: Tensor
+    reach: Tensor  # (groups, jets, 4): the jets of the wiggles in `Tangent.sizes`
+    offset: float = 0.0
+    scale: float = 1.0
+
+    def read(self, weights: Tensor) -> dict[Input, Tensor]:
+        values = (weights.take(self.columns) * self.factors) @ self.table * self.gains
+        pairs = zip(self.jets, values.unbind(), strict=True)
+        return {jet: value if any(jet.orders) else value + self.offset for jet, value in pairs}
+
+    def tangent(self, weights: Tensor, slopes: Mapping[Input, Tensor]) -> Tangent:
+        own = torch.stack([slopes[jet] for jet in self.jets])
+        scaled = own * self.gains
+
+        def strip(group: int) -> Tensor:
+            part = self.table[0] * scaled[0, group]
+            for jet in range(1, len(self.jets)):
+                part.addcmul_(self.table[jet], scaled[jet, group])
+            return part.mul_(self.factors[group, :, None])
+
+        typical = own.abs().mean(dim=2).T * self.scale
+        return Tangent(strip, (typical[:, :, None] * self.reach).sum(dim=1))
+
+
+@dataclass(frozen=True)
+class ConstantSite:
+    """Learned constants, which are weights themselves."""
+
+    names: tuple[str, ...]
+    columns: Tensor
+
+    def read(self, weights: Tensor) -> dict[Input, Tensor]:
+        return dict(zip(self.names, weights[self.columns[0]].unbind(), strict=True))
+
+    def tangent(self, weights: Tensor, slopes: Mapping[Input, Tensor]) -> Tangent:
+        return Tangent(torch.stack([slopes[name] for name in self.names], dim=1).__getitem__)
 
 
 @dataclass(frozen=True)
@@ -37,25 +92,29 @@ class Block:
     shares: Tensor  # (groups, points): roots of quadrature weights; zero where it does not hold
     cells: Indices  # (groups,)
     sites: tuple[Site, ...]
-    given: Mapping[Jet | str, Tensor] = field(default_factory=dict)
+    given: Mapping[Input, Tensor] = field(default_factory=dict)
     boost: float = 1.0  # of its rows
+    # For data: the residuals are `values @ mixing - targets`, group by group.
+    mixing: Tensor | None = None
+    targets: Tensor | None = None
+    scatter: float = 0.0  # the sum of squares that those residuals leave out
 
-    def inputs(self, weights: Tensor, offsets: Sequence[float]) -> dict[Jet | str, Tensor]:
+    def inputs(self, weights: Tensor) -> dict[Input, Tensor]:
         known = dict(self.given)
         for site in self.sites:
-            values = (weights.take(site.columns) * site.factors) @ site.table * site.gains
-            for jet, value in zip(site.jets, values.unbind(), strict=True):
-                known[jet] = value if any(jet.orders) else value + offsets[jet.unknown]
+            known.update(site.read(weights))
         return known
 
-    def masked(self, values: Tensor) -> Tensor:
+    def finished(self, values: Tensor) -> Tensor:
+        if self.mixing is not None and self.targets is not None:
+            return (values[:, None] @ self.mixing)[:, 0] - self.targets
         return values.where(self.shares > 0, 0.0) if self.term.where else values
 
 
 @dataclass(frozen=True)
 class Linearisation:
     residuals: list[Tensor]  # per block, as are the rest
-    slopes: list[list[Tensor]]  # per site, (jets, groups, points)
+    tangents: list[list[Tangent]]
     row_weights: list[Tensor]
     fine: list[Tensor]  # (groups, 1): the residual that a cell-sized error of unit scale leaves
     smooth: list[Tensor]  # the same for a box-sized error
@@ -73,14 +132,16 @@ class System:
         tree: Tree,
         cells: int,
         norms: Tensor,
-        offsets: Tensor,
-        scales: Tensor,
         discount: float = 0.0,
     ) -> None:
-        """`norms` is each feature's root mean square, against its unknown's scale."""
-        self.problem, self.blocks, self.cells = problem, blocks, cells
-        self.norms, self.offsets, self.scales = norms, offsets.tolist(), scales.tolist()
-        self.discount = discount
+        """`norms` is each feature's root mean square, against its unknown's scale.
+
+        The learned constants follow the features, and their norms are found when linearising.
+        """
+        self.problem, self.blocks, self.cells, self.discount = problem, blocks, cells, discount
+        self.features = len(norms)
+        self.norms = torch.cat([norms, norms.new_ones(len(problem.learned))])
+        self.stated_weights: dict[str, float] = {}  # of the terms that are not physics, by name
         strips: list[Strip] = []
         leaves: list[list[int]] = [[] for _ in range(cells)]
         self.owners: list[tuple[int, int]] = []
@@ -93,11 +154,12 @@ class System:
                 strips.append(Strip(row, count, columns[group]))
                 self.owners.append((index, group))
                 row += count
-        self.order = Elimination(strips, leaves, tree, len(norms), norms.device)
+        size, last = len(self.norms), len(problem.learned)
+        self.order = Elimination(strips, leaves, tree, size, norms.device, last)
 
     def residual(self, block: Block, weights: Tensor) -> Tensor:
-        known = block.inputs(weights, self.offsets)
-        return block.masked(apply_formula(self.problem, block.term.residual, block.points, known))
+        known = block.inputs(weights)
+        return block.finished(apply_formula(self.problem, block.term.residual, block.points, known))
 
     def residuals(self, weights: Tensor) -> list[Tensor]:
         return [self.residual(block, weights) for block in self.blocks]
@@ -107,58 +169,62 @@ class System:
         a power of its cell's size, so that a singular corner does not dominate the rest."""
         state = Linearisation([], [], [], [], [])
         emphasis = weights.new_zeros(self.cells)
+        effects = {learned.name: 0.0 for learned in self.problem.learned}
         for block in self.blocks:
-            known = block.inputs(weights, self.offsets)
-            residual, by_jet = linearise(self.problem, block.term.residual, block.points, known)
-            residual = block.masked(residual)
-            slopes = [torch.stack([by_jet[jet] for jet in site.jets]) for site in block.sites]
+            known = block.inputs(weights)
+            values, slopes = linearise(self.problem, block.term.residual, block.points, known)
+            residual = block.finished(values)
+            tangents = [site.tangent(weights, slopes) for site in block.sites]
             # A term with no slope at all must still count as unmet.
-            sizes = 1e-9 * residual.abs().amax(dim=1, keepdim=True) + TINY
-            for site, slope in zip(block.sites, slopes, strict=True):
-                typical = slope.abs().mean(dim=2).T * self.scales[site.jets[0].unknown]
-                sizes = sizes + (typical[:, :, None] * site.reach).sum(dim=1)
-            fine, middle, coarse, smooth = sizes.split(1, dim=1)
+            floor = (1e-9 * residual.abs().amax(dim=1, keepdim=True) + TINY).expand(-1, 4)
+            fine, middle, coarse, smooth = sum((t.sizes for t in tangents), floor).split(1, dim=1)
             if block.term.kind == "equation":
                 own = (fine / coarse * (coarse / middle) ** self.discount)[:, 0]
                 emphasis[block.cells] = emphasis[block.cells].maximum(own)
+            if any(isinstance(tangent.sizes, Tensor) for tangent in tangents):
+                for name in effects.keys() & slopes.keys():
+                    effects[name] += float((slopes[name] * block.shares / smooth).square().sum())
+            else:
+                fine = smooth = self.size_in_constants(known, slopes) + floor[:, :1]
             state.residuals.append(residual)
-            state.slopes.append(slopes)
+            state.tangents.append(tangents)
             state.fine.append(fine.where(fine > 2 * TINY, torch.inf))
             state.smooth.append(smooth)
         emphasis = emphasis.where(emphasis > 0, 1.0)
         for block, fine in zip(self.blocks, state.fine, strict=True):
-            state.row_weights.append(
-                block.shares * (block.boost * emphasis[block.cells, None] / fine)
-            )
+            stated = self.stated_weights.get(block.term.name)
+            weight = block.boost * emphasis[block.cells, None] / fine if stated is None else stated
+            state.row_weights.append(block.shares * weight)
+        for index, effect in enumerate(effects.values(), self.features):
+            usable = 0 < effect < torch.inf
+            self.norms[index] = effect**0.5 if usable else 1 / (abs(float(weights[index])) or 1.0)
         return state
 
-    def factorise(
-        self, state: Linearisation, damping: float, check_clock: Callable[[], None]
-    ) -> Factors:
-        scaled = [
-            [
-                slope * site.gains * row_weights
-                for site, slope in zip(block.sites, slopes, strict=True)
-            ]
-            for block, slopes, row_weights in zip(
-                self.blocks, state.slopes, state.row_weights, strict=True
-            )
-        ]
+    @staticmethod
+    def size_in_constants(known: Mapping[Input, Tensor], slopes: Mapping[Input, Tensor]) -> float:
+        """The size of a term that holds no unknown, such as a relation between constants."""
+        return sum(float((slopes[name] * known[name]).abs().mean()) for name in slopes)
 
+    def factorise(
+        self, state: Linearisation, damping: float | Tensor, check_clock: Callable[[], None]
+    ) -> Factors:
         def transposed_strip(strip: int) -> Tensor:
             index, group = self.owners[strip]
-            parts = []
-            for site, slopes in zip(self.blocks[index].sites, scaled[index], strict=True):
-                part = site.table[0] * slopes[0, group]
-                for jet in range(1, len(site.jets)):
-                    part.addcmul_(site.table[jet], slopes[jet, group])
-                parts.append(part.mul_(site.factors[group, :, None]))
-            return torch.cat(parts) if len(parts) > 1 else parts[0]
+            parts = [tangent.strip(group) for tangent in state.tangents[index]]
+            part, mixing = (
+                torch.cat(parts) if len(parts) > 1 else parts[0],
+                self.blocks[index].mixing,
+            )
+            part = part if mixing is None else part @ mixing[group]
+            return part * state.row_weights[index][group]
 
         return Factors(self.order, transposed_strip, damping * self.norms, check_clock)
 
     def misfit(self, residuals: Sequence[Tensor], sensitivities: Sequence[Tensor]) -> float:
-        """The residuals as a relative error in the unknowns."""
-        triples = zip(self.blocks, residuals, sensitivities, strict=True)
-        rows = [(block.shares * residual / size).flatten() for block, residual, size in triples]
+        """The residuals of the equations and conditions, as a relative error in the unknowns."""
+        rows = [
+            (block.shares * residual / size).flatten()
+            for block, residual, size in zip(self.blocks, residuals, sensitivities, strict=True)
+            if block.term.name not in self.stated_weights
+        ]
         return float(torch.cat(rows).norm().nan_to_num(torch.inf, torch.inf))

@@ -12,8 +12,10 @@ from pinngen.runtime.accuracy import Accuracy, claimed_share
 from pinngen.runtime.basis import smooth_moments
 from pinngen.runtime.cells import Layout, Placed
 from pinngen.runtime.features import Patch
+from pinngen.runtime.joined import Numbering
 from pinngen.runtime.mesh import Mesh
-from pinngen.runtime.newton import gauss_newton
+from pinngen.runtime.newton import Fit, gauss_newton
+from pinngen.runtime.problem import Problem
 from pinngen.runtime.refinement import SHADOW_DROP, Tail, largest_tail, measure_tails
 from pinngen.runtime.session import Session
 
@@ -33,6 +35,7 @@ class TooLargeError(Exception):
 
 @dataclass(frozen=True)
 class Solution:
+    problem: Problem  # with the learned constants as solved
     mesh: Mesh
     patch: Patch
     scales: Tensor
@@ -50,29 +53,38 @@ class Attempt:
     def __init__(
         self,
         session: Session,
+        problem: Problem,
         mesh: Mesh,
         terms: Sequence[Placed],
         guess: Patch,
         scales: Tensor,
         discount: float = DISCOUNT,
     ) -> None:
+        """The problem's constants hold the guesses for the learned ones."""
         cells = math.prod(line.segments for line in mesh)
-        columns = math.prod(line.degree + 1 for line in mesh) * len(guess)
-        if cells > MOST_CELLS or 2 * cells * columns**2 > MOST_FRONT_ENTRIES:
+        sizes = (math.prod(mesh[axis].degree + 1 for axis in u.axes) for u in problem.unknowns)
+        if cells > MOST_CELLS or 2 * cells * sum(sizes) ** 2 > MOST_FRONT_ENTRIES:
             raise TooLargeError
         self.session, self.mesh, self.terms, self.scales = session, mesh, terms, scales
-        self.layout = Layout(session.problem, mesh, scales)
-        self.offsets = torch.stack([function.mean() for function in guess])
-        self.system = self.layout.system(terms, self.offsets, scales, discount)
+        offsets = torch.stack([function.mean() for function in guess])
+        self.numbering = Numbering(problem, mesh, offsets, scales)
+        self.layout = Layout(self.numbering)
+        self.system = self.layout.system([placed.block(self.layout) for placed in terms], discount)
         if self.system.order.entries > MOST_FRONT_ENTRIES:
             raise TooLargeError
-        self.start = self.layout.weights_of(guess, self.offsets)
+        self.start = self.numbering.weights_of(guess)
 
     def solve(self, precision: float, attempts: int) -> Solution:
-        self.fit = fit = gauss_newton(self.system, self.start, precision, attempts, self.session)
-        patch = self.layout.patch_of(fit.weights, self.offsets)
+        fit = gauss_newton(self.system, self.start, precision, attempts, self.session)
+        return self.conclude(fit)
+
+    def conclude(self, fit: Fit) -> Solution:
+        self.fit, problem = fit, self.numbering.problem
+        patch = self.numbering.patch_of(fit.weights)
+        constants = {**problem.constants, **self.numbering.constants_of(fit.weights)}
         misfit = self.system.misfit(fit.residuals, fit.state.fine)
         return Solution(
+            replace(problem, constants=constants),
             self.mesh,
             patch,
             self.scales,
@@ -88,18 +100,30 @@ class Attempt:
         """Truncation leaves a rough residual about as large as the tails, not a smooth one."""
         if misfit < 1e-12:
             return False
-        squares, fit = 0.0, self.fit
-        for block, values, fine in zip(
-            self.system.blocks, fit.residuals, fit.state.fine, strict=True
-        ):
-            if block.term.kind == "equation":
-                counts = tuple(self.mesh[axis].degree + 1 for axis in sorted(block.term.free))
-                moments = (values * block.shares / fine) @ values.new_tensor(smooth_moments(counts))
-                squares += float(moments.square().sum())
+        pairs = zip(self.system.blocks, self.fit.state.fine, strict=True)
+        squares = self.split_squares([block.shares / fine for block, fine in pairs])[0]
         if math.sqrt(squares) < 0.7 * misfit:
             return False
         tails = measure_tails(patch, self.scales, self.mesh)
         return math.sqrt(squares) > 10 * math.hypot(*(np.linalg.norm(t.size) for t in tails))
+
+    def roughness(self) -> float:
+        """The part of the equations' rows that is due to truncation."""
+        return math.sqrt(self.split_squares(self.fit.state.row_weights)[1])
+
+    def split_squares(self, row_weights: Sequence[Tensor]) -> tuple[float, float]:
+        """The equations' weighted squared residuals: what is smooth in each cell, and the rest."""
+        smooth = rough = 0.0
+        for block, values, weight in zip(
+            self.system.blocks, self.fit.residuals, row_weights, strict=True
+        ):
+            if block.term.kind == "equation":
+                rows = values * weight
+                counts = tuple(self.mesh[axis].degree + 1 for axis in sorted(block.term.free))
+                moments = rows.new_tensor(smooth_moments(counts))
+                smooth += float((rows @ moments).square().sum())
+                rough += float((rows - rows @ moments @ moments.T).square().sum())
+        return smooth, rough
 
     def probe(self, tails: Sequence[Tail]) -> tuple[list[Tail], float]:
         """The tails, raised where a denser grid finds residuals between the collocation points,
@@ -110,7 +134,9 @@ class Attempt:
         for placed, fine in zip(self.terms, self.fit.state.fine, strict=True):
             term = placed.term
             varied = [names[entry] for entry in term.residual.inputs if entry in names]
-            if not (varied := [axis for axis in varied if axis in term.free]):
+            if term.kind == "data" or not (
+                varied := [axis for axis in varied if axis in term.free]
+            ):
                 continue
             counts = [0] * len(self.mesh)
             for axis in varied:
@@ -135,12 +161,18 @@ class Attempt:
         return tails, PROBE_MARGIN * worst if worst > seen else 0.0
 
 
+def shadow_mesh(mesh: Mesh) -> Mesh:
+    return tuple(replace(line, degree=line.degree - SHADOW_DROP) for line in mesh)
+
+
 def solve_shadow(
     session: Session, solution: Solution, terms: Sequence[Placed], precision: float
 ) -> Solution:
     """A second, coarser solve, against which to measure the first."""
-    mesh = tuple(replace(line, degree=line.degree - SHADOW_DROP) for line in solution.mesh)
-    attempt = Attempt(session, mesh, terms, solution.patch, solution.scales, SHADOW_DISCOUNT)
+    mesh = shadow_mesh(solution.mesh)
+    attempt = Attempt(
+        session, solution.problem, mesh, terms, solution.patch, solution.scales, SHADOW_DISCOUNT
+    )
     return attempt.solve(precision, 4)
 
 

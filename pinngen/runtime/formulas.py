@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from pinngen.runtime.problem import Formula, Jet, Pins, Problem
+from pinngen.runtime.problem import Formula, Input, Jet, Pins, Problem
 
 Provider = Callable[[Tensor, Sequence[Jet]], list[Tensor]]
 
@@ -55,13 +55,13 @@ def take_jets(provider: Provider, points: Tensor, jets: Sequence[Jet]) -> dict[J
 
 
 def apply_formula(
-    problem: Problem, formula: Formula, points: Tensor, known: Mapping[Jet | str, Tensor]
+    problem: Problem, formula: Formula, points: Tensor, known: Mapping[Input, Tensor]
 ) -> Tensor:
     """The formula at points `(..., coordinates)`. `known` holds its jets; it overrides names."""
     axes = {axis.name: index for index, axis in enumerate(problem.axes)}
 
-    def argument(entry: Jet | str) -> Tensor:
-        if isinstance(entry, Jet) or entry in known:
+    def argument(entry: Input) -> Tensor:
+        if not isinstance(entry, str) or entry in known:
             return known[entry]
         if entry in axes:
             return points[..., axes[entry]]
@@ -79,8 +79,8 @@ def evaluate(problem: Problem, formula: Formula, provider: Provider, points: Ten
 
 
 def linearise(
-    problem: Problem, formula: Formula, points: Tensor, known: Mapping[Jet | str, Tensor]
-) -> tuple[Tensor, dict[Jet | str, Tensor]]:
+    problem: Problem, formula: Formula, points: Tensor, known: Mapping[Input, Tensor]
+) -> tuple[Tensor, dict[Input, Tensor]]:
     """The formula's values, and point by point its slope with respect to each known input."""
     shape = points.shape[:-1]
     leaves = {

@@ -71,9 +71,11 @@ class Elimination:
             parts = [strips[strip].columns for strip in own] + [entry[1] for entry in below]
             counts = [np.ones(len(strips[strip].columns), np.intp) for strip in own]
             counts += [entry[2] for entry in below]
-            none = [np.empty(0, np.intp)]
-            columns, inverse = np.unique(np.concatenate(parts + none), return_inverse=True)
-            met = np.bincount(inverse, np.concatenate(counts + none)).astype(np.intp)
+            extra = [np.empty(0, np.intp)]
+            if root and last:
+                extra = [np.arange(size - last, size)]  # even if no row holds them
+            columns, inverse = np.unique(np.concatenate(parts + extra), return_inverse=True)
+            met = np.bincount(inverse, np.concatenate([*counts, 0 * extra[0]])).astype(np.intp)
             done = (met == uses[columns]) | root
             ordered = np.concatenate([columns[done], columns[~done]])
             position[ordered] = np.arange(len(ordered))
@@ -131,6 +133,10 @@ class Factors:
 
     def solve(self, values: Tensor) -> Tensor:
         """The least-squares solution for one value per row."""
+        return self.substitute(self.rotate(values))[:, 0]
+
+    def rotate(self, values: Tensor) -> list[Tensor]:
+        """Each front's right-hand side for the triangular factor."""
         fronts, strips = self.order.fronts, self.order.strips
         rotated: list[Tensor] = []
         for front, (factors, scalars) in zip(fronts, self.reflectors, strict=True):
@@ -141,7 +147,7 @@ class Factors:
                 parts.append(rotated[child][pivots : pivots + fronts[child].passed, 0])
             column = torch.cat([*parts, values.new_zeros(front.pivots)])[:, None]
             rotated.append(torch.ormqr(factors, scalars, column, transpose=True))
-        return self.substitute(rotated)[:, 0]
+        return rotated
 
     def substitute(self, rotated: Sequence[Tensor]) -> Tensor:
         """Back substitution, from each front's right-hand sides."""
@@ -155,3 +161,18 @@ class Factors:
                     factors[:pivots, :pivots], target, upper=True
                 )
         return solution
+
+    def corner(self, count: int) -> Tensor:
+        """The triangular factor for the last columns, with all others eliminated."""
+        pivots = self.order.fronts[-1].pivots
+        return self.reflectors[-1][0][pivots - count : pivots, pivots - count : pivots].triu()
+
+    def log_determinant(self) -> float:
+        pairs = zip(self.order.fronts, self.reflectors, strict=True)
+        diagonal = [factors.diagonal()[: front.pivots] for front, (factors, _) in pairs]
+        return float(torch.cat(diagonal).abs().log().sum())
+
+    def unexplained(self, values: Tensor) -> float:
+        """The sum of squares that the least-squares solution leaves."""
+        pairs = zip(self.order.fronts, self.rotate(values), strict=True)
+        return sum(float(side[f.pivots + f.passed :].square().sum()) for f, side in pairs)

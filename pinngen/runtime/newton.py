@@ -28,6 +28,11 @@ class Fit:
     work: float  # nominal seconds
 
 
+def nominal_seconds(system: System, factorising: bool = True) -> float:
+    sweep = SECONDS_PER_PIECE * (len(system.order.fronts) + 2 * len(system.blocks))
+    return 4 * sweep + system.order.operations / OPERATIONS_PER_SECOND if factorising else sweep
+
+
 def gauss_newton(
     system: System, weights: Tensor, precision: float, attempts: int, session: Session
 ) -> Fit:
@@ -36,8 +41,6 @@ def gauss_newton(
     def length(step: Tensor) -> float:
         return float((step * system.norms).norm().nan_to_num(math.inf, math.inf))
 
-    order = system.order
-    sweep = SECONDS_PER_PIECE * (len(order.fronts) + 2 * len(system.blocks))
     damping, work, leftover, steps = LEAST_DAMPING, 0.0, math.inf, 0
     for _ in range(attempts):
         state = system.linearise(weights)
@@ -47,7 +50,7 @@ def gauss_newton(
             break
         factors = None  # frees the old ones first
         factors = system.factorise(state, damping, session.check_clock)
-        work += 4 * sweep + order.operations / OPERATIONS_PER_SECOND
+        work += nominal_seconds(system)
         step = factors.solve(rows)
         size, misfit, fraction, moved = length(step), float(rows.norm()), 1.0, False
         while fraction > 1e-2:
@@ -55,7 +58,7 @@ def gauss_newton(
             trial_residuals = system.residuals(trial)
             rows = state.weighted(trial_residuals)
             following = factors.solve(rows)
-            work += sweep
+            work += nominal_seconds(system, factorising=False)
             remaining, trial_misfit = length(following), float(rows.norm())
             rate = remaining / size if size else 0.0
             # Deuflhard's test, on the next step, accepts what a badly scaled residual would not.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from torch import Tensor
 
@@ -54,11 +54,15 @@ class Formula:
     """A pointwise function. Inputs are jets, integrals, and names of coordinates or constants."""
 
     function: Callable[..., Tensor | float]
-    inputs: tuple["Jet | Integral | str", ...]
+    inputs: tuple["Input", ...]
 
     @property
     def jets(self) -> tuple[Jet, ...]:
         return tuple(entry for entry in self.inputs if isinstance(entry, Jet))
+
+    @property
+    def integrals(self) -> tuple["Integral", ...]:
+        return tuple(entry for entry in self.inputs if isinstance(entry, Integral))
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,9 @@ class Integral:
     variables: tuple[tuple[str, Formula, Formula], ...]  # name, from, to; the outermost first
 
 
+Input: TypeAlias = Jet | Integral | str
+
+
 @dataclass(frozen=True)
 class Term:
     """A residual that must vanish over the `free` axes, with the `fixed` ones held.
@@ -77,7 +84,7 @@ class Term:
     """
 
     name: str
-    kind: Literal["equation", "condition"]
+    kind: Literal["equation", "condition", "data", "penalty"]
     residual: Formula
     free: tuple[int, ...]
     fixed: Pins = ()
@@ -158,7 +165,7 @@ def equation_orders(problem: Problem) -> list[tuple[int, ...]]:
     """The highest derivative of each unknown along each axis in the equations."""
     orders = [(0,) * len(problem.axes) for _ in problem.unknowns]
     for term in problem.terms:
-        for jet in term.residual.jets if term.kind == "equation" else ():
+        for jet in term.residual.jets if term.kind in ("equation", "penalty") else ():
             orders[jet.unknown] = tuple(map(max, orders[jet.unknown], jet.orders))
     return orders
 

@@ -115,6 +115,20 @@ def refine_line(
     return replace(line, edges=tuple(sorted([*line.edges, *cuts])))
 
 
+def refine_mesh(
+    problem: Problem,
+    mesh: Mesh,
+    tails: Sequence[Tail],
+    threshold: float,
+    target: float,
+    highest: Sequence[int],
+) -> Mesh:
+    return tuple(
+        refine_line(line, tail, threshold, target, top, axis.breaks)
+        for line, tail, top, axis in zip(mesh, tails, highest, problem.axes, strict=True)
+    )
+
+
 def stress_corners(line: Line, tail: Tail, breaks: Sequence[float]) -> Tail:
     """A steady singularity spoils the whole domain, so its cell's smallness is no excuse."""
     stressed = tail.size * np.sqrt(line.length / line.widths)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.formulas import linearise
-from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.problem import Input, Jet, Problem, Term
 from pinngen.runtime.sampling import sample_term
 
 SCALE_POINTS = 512
@@ -23,7 +23,7 @@ class Scales:
 
 
 def sensitivity(
-    slopes: Mapping[Jet | str, Tensor], scale: Sequence[float], lengths: Sequence[float]
+    slopes: Mapping[Input, Tensor], scale: Sequence[float], lengths: Sequence[float]
 ) -> Tensor | float:
     """How far a residual moves when the unknowns vary by `scale` over `lengths`."""
     return sum(
@@ -56,10 +56,10 @@ def derive_scales(problem: Problem, generator: torch.Generator) -> Scales:
 
 def linearise_flat(
     problem: Problem, term: Term, points: Tensor, levels: Sequence[float | Tensor]
-) -> tuple[Tensor, dict[Jet | str, Tensor]]:
+) -> tuple[Tensor, dict[Input, Tensor]]:
     """The term where each unknown has the given value and no derivatives."""
     zero = points.new_zeros(())
-    known: dict[Jet | str, Tensor] = {
+    known: dict[Input, Tensor] = {
         jet: zero if any(jet.orders) else zero + levels[jet.unknown] for jet in term.residual.jets
     }
     return linearise(problem, term.residual, points, known)
@@ -68,9 +68,13 @@ def linearise_flat(
 def stated_range(
     problem: Problem, unknown: int, samples: Sequence[tuple[Term, Tensor]]
 ) -> tuple[float, float]:
-    """The lowest and highest values that conditions on this unknown alone ask for."""
+    """The lowest and highest values that data and conditions on this unknown alone ask for."""
     value = Jet(unknown, (0,) * len(problem.axes))
     found: list[float] = []
+    for observation in problem.observations:
+        formula, values = observation.formula, observation.values
+        if formula.inputs == (value,) and values.equal(torch.as_tensor(formula.function(values))):
+            found += [float(values.min()), float(values.max())]
     for term, points in samples:
         jets = term.residual.jets
         if term.kind != "condition" or value not in jets or {j.unknown for j in jets} != {unknown}:

@@ -87,12 +87,14 @@ class Session:
         if self.best is None or rank(candidate) <= rank(self.best):
             self.best = candidate
 
-    def offer_untested(self, model: Model, method: str = "the first guess") -> None:
+    def offer_untested(
+        self, model: Model, method: str = "the first guess", **findings: Any
+    ) -> None:
         """Keep a model of unknown error unless there is one whose error is known."""
         scale = self.scales.scale
         unknown = Accuracy(scale * math.inf, scale, scale, scale)
         if self.best is None or self.best.accuracy.estimate == math.inf:
-            self.best = Candidate(model, unknown, method)
+            self.best = Candidate(model, unknown, method, findings)
 
 
 class Patience:

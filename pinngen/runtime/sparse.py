@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.accuracy import Accuracy, claimed_share, yardsticks
-from pinngen.runtime.collocation import Block, Site, System
+from pinngen.runtime.collocation import Block, FeatureSite, System
 from pinngen.runtime.formulas import pinned
 from pinngen.runtime.newton import Fit, gauss_newton
 from pinngen.runtime.problem import Jet, Pins, Term
@@ -127,8 +127,8 @@ def fit_sparse(
     offsets = weights[:, 0].clone()
     weights[:, 0] = 0
     norms = (1 / scales[:, None]).expand(usable.shape)[usable]
-    blocks = scattered_blocks(session, degrees, usable)
-    system = System(problem, blocks, 0, 1, norms, offsets, scales)
+    blocks = scattered_blocks(session, degrees, usable, offsets, scales)
+    system = System(problem, blocks, 0, 1, norms)
     fit = gauss_newton(
         system, weights[usable], target / 10, 12 if len(norms) < 1000 else 3, session
     )
@@ -138,7 +138,9 @@ def fit_sparse(
     return SparseModel(problem.axes, degrees, weights), misfit, fit
 
 
-def scattered_blocks(session: Session, degrees: Tensor, usable: Tensor) -> list[Block]:
+def scattered_blocks(
+    session: Session, degrees: Tensor, usable: Tensor, offsets: Tensor, scales: Tensor
+) -> list[Block]:
     """Random points, crowded towards the ends of each axis, where polynomials swing most.
 
     Conditions get no boost: held exactly, they would pin a new feature at zero until its partners
@@ -160,7 +162,7 @@ def scattered_blocks(session: Session, degrees: Tensor, usable: Tensor) -> list[
 
     tables: dict[object, Tensor] = {}
 
-    def site(term: Term, chunk: int, points: Tensor, jet: Jet) -> Site:
+    def site(term: Term, chunk: int, points: Tensor, jet: Jet) -> FeatureSite:
         own, axes = usable[jet.unknown], problem.unknowns[jet.unknown].axes
         key = term.free, term.fixed, term.where, chunk, axes, jet.orders, jet.pins
         if key not in tables:
@@ -171,7 +173,8 @@ def scattered_blocks(session: Session, degrees: Tensor, usable: Tensor) -> list[
         numbers = columns[jet.unknown, own][None]
         ones = points.new_ones(numbers.shape)
         reaches = points.new_full((1, 1, 4), reach)
-        return Site((jet,), tables[key], ones[None, :, :1], numbers, ones, reaches)
+        level = float(offsets[jet.unknown]), float(scales[jet.unknown])
+        return FeatureSite((jet,), tables[key], ones[None, :, :1], numbers, ones, reaches, *level)
 
     blocks = []
     for term in problem.terms:

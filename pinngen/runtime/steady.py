@@ -37,7 +37,7 @@ from pinngen.runtime.refinement import (
     largest_tail,
     lowest_degree,
     measure_tails,
-    refine_line,
+    refine_mesh,
     stress_corners,
 )
 from pinngen.runtime.session import Candidate, Patience, Session
@@ -103,7 +103,11 @@ def first_guesses(session: Session) -> Iterator[Patch]:
         for axis in axes:
             bend = Jet(index, along_one_axis(len(orders), axis, min(2, orders[axis])))
             terms.append(Placed(Term("unbent", "equation", Formula(torch.clone, (bend,)), axes)))
-    yield Attempt(session, first_mesh(problem), terms, flat, scales.scale).solve(1e-3, 5).patch
+    yield (
+        Attempt(session, problem, first_mesh(problem), terms, flat, scales.scale)
+        .solve(1e-3, 5)
+        .patch
+    )
     for shift in (1.0, -1.0):
         yield constant_patch(problem, scales.offset + shift * scales.scale)
 
@@ -125,7 +129,7 @@ class Refinement:
         patience, unjudged = Patience(), None
         while True:
             try:
-                attempt = Attempt(session, mesh, self.terms, guess, scales)
+                attempt = Attempt(session, session.problem, mesh, self.terms, guess, scales)
             except TooLargeError:
                 if unjudged:
                     self.judge(unjudged, 0.0)
@@ -167,10 +171,7 @@ class Refinement:
         breaks = [axis.breaks for axis in self.session.problem.axes]
         if polluted:
             tails = list(map(stress_corners, mesh, tails, breaks))
-        finer = tuple(
-            refine_line(line, tail, threshold, self.target, top, own)
-            for line, tail, top, own in zip(mesh, tails, self.highest, breaks, strict=True)
-        )
+        finer = refine_mesh(self.session.problem, mesh, tails, threshold, self.target, self.highest)
         if inconsistent and all(a.degree == b.degree for a, b in zip(mesh, finer, strict=True)):
             # Least squares answers a layer or a singularity it cannot see with a smooth, wrong
             # field, whose tails point nowhere.

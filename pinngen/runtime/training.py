@@ -67,6 +67,8 @@ def describe_accuracy(problem: Problem, accuracy: Accuracy, tolerance: float) ->
         name = problem.unknowns[int(accuracy.of_spread.argmax())].name
         return f"The error in {name} is about {accuracy.of_spread.max():.0%} of its variation."
     name = problem.unknowns[int(accuracy.relative.argmax())].name
+    if verdict == "converged" and accuracy.estimate > tolerance:
+        return f"The noise in the data leaves {name} uncertain by {accuracy.estimate:.1e}."
     side = "within" if accuracy.estimate <= tolerance else "above"
     return (
         f"The estimated error, {accuracy.estimate:.1e} in {name}, "

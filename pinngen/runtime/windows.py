@@ -33,7 +33,7 @@ from pinngen.runtime.refinement import (
     lowest_degree,
     measure_tails,
     narrowest,
-    refine_line,
+    refine_mesh,
 )
 from pinngen.runtime.session import Candidate, OutOfTimeError, Session
 from pinngen.runtime.steady import (
@@ -245,7 +245,7 @@ class March:
                 )
             target = self.allowed_error(reached)
             mesh = self.with_window(self.mesh, Line(tuple(sorted((self.now, reached))), degree))
-            attempt = Attempt(session, mesh, terms, start, self.scales)
+            attempt = Attempt(session, session.problem, mesh, terms, start, self.scales)
             solution = attempt.solve(target / 1e3, 5 if previous else 8)
             self.work += solution.work
             if not (solution.leftover <= max(target, 1e-2) and math.isfinite(solution.misfit)):
@@ -258,11 +258,7 @@ class March:
             worst, in_time = largest_tail(tails), tails[axis].size[0]
             growth = 0.9 * (target / in_time) ** (1 / degree)
             threshold = max(target, MARKED_SHARE * worst, 0.3 * in_time)
-            lines = zip(mesh, tails, self.highest, self.breaks, strict=True)
-            finer = tuple(
-                refine_line(line, tail, threshold, target, top, breaks)
-                for line, tail, top, breaks in lines
-            )
+            finer = refine_mesh(session.problem, mesh, tails, threshold, target, self.highest)
             finer = self.with_window(finer, mesh[axis])
             self.mesh, start = finer, solution.patch
             if in_time > max(target, MARKED_SHARE * worst):

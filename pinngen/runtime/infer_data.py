@@ -1,0 +1,95 @@
+"""Measurements, priors and smoothness as further blocks of the least-squares system."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.runtime.basis import fitting_matrix, legendre_layer
+from pinngen.runtime.cells import Layout, Placed
+from pinngen.runtime.collocation import Block
+from pinngen.runtime.observations import axes_of_formula
+from pinngen.runtime.problem import Formula, Jet, Observation, Problem, Term, along_one_axis
+
+# Penalising the third derivative leaves slope and curvature free, also at the ends.
+SMOOTHED_ORDER = 3
+SMOOTHNESS, PRIOR = "smoothness", "prior"
+ROWS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class Measured(Placed):
+    """An observation, reduced in each cell to as many rows as the cell has Gauss points.
+
+    The observed quantity is interpolated from those points, so a QR factorisation of the
+    interpolation, made once per mesh, stands for any number of measurements.
+    """
+
+    observation: Observation = field(kw_only=True)
+
+    def block(self, layout: Layout) -> Block:
+        block = layout.block(self)
+        groups, size = block.shares.shape
+        device = block.points.device
+        points = self.observation.points.cpu().numpy()
+        group, nodes = np.zeros(len(points), np.intp), []
+        for axis in self.term.free:
+            line = layout.mesh[axis]
+            segments, own = line.locate(points[:, axis])
+            group = group * line.segments + segments
+            nodes.append((torch.as_tensor(own, device=device), line.degree))
+        values = self.observation.values.to(device)
+        # The last column carries the values; its last entry is what no polynomial can fit.
+        factors = values.new_zeros(groups, size + 1, size + 1)
+        order = torch.as_tensor(group.argsort(kind="stable"), device=device)
+        for index, rows in enumerate(order.split(np.bincount(group, minlength=groups).tolist())):
+            for chunk in rows.split(ROWS_AT_ONCE) if len(rows) else ():
+                table = values.new_ones(len(chunk), 1)
+                for own, degree in nodes:
+                    line_table = legendre_layer(own[chunk], degree) @ table.new_tensor(
+                        fitting_matrix(degree)
+                    )
+                    table = (table[:, :, None] * line_table[:, None]).flatten(1)
+                stacked = torch.cat([factors[index], torch.cat([table, values[chunk, None]], 1)])
+                factors[index] = torch.linalg.qr(stacked, mode="r").R
+        mixing, targets = factors[:, :-1, :-1].mT, factors[:, :-1, -1]
+        scatter = float(factors[:, -1, -1].square().sum())
+        shares = torch.ones_like(targets)
+        return replace(block, shares=shares, mixing=mixing, targets=targets, scatter=scatter)
+
+
+def data_terms(problem: Problem) -> list[Measured]:
+    terms = []
+    for index, observation in enumerate(problem.observations):
+        free = tuple(axes_of_formula(problem, observation.formula))
+        term = Term(f"data_{index}", "data", observation.formula, free)
+        terms.append(Measured(term, observation=observation))
+    return terms
+
+
+def standard_score(mean: float, deviation: float, value: Tensor) -> Tensor:
+    return (value - mean) / deviation
+
+
+def penalty_terms(problem: Problem) -> list[Term]:
+    """Priors on constants, and the roughness of learned fields along each of their axes."""
+    terms = [
+        Term(PRIOR, "penalty", Formula(partial(standard_score, *entry.prior), (entry.name,)), ())
+        for entry in problem.learned
+        if entry.prior
+    ]
+    for index, unknown in enumerate(problem.unknowns):
+        for axis in unknown.axes if unknown.learned else ():
+            jet = Jet(index, along_one_axis(len(problem.axes), axis, SMOOTHED_ORDER))
+            per_length = partial(torch.mul, other=problem.axes[axis].length ** SMOOTHED_ORDER)
+            name = f"{SMOOTHNESS} {index}"
+            terms.append(Term(name, "penalty", Formula(per_length, (jet,)), unknown.axes))
+    return terms
+
+
+def unpenalised_features(problem: Problem, unknown: int) -> int:
+    axes = problem.unknowns[unknown].axes
+    return math.prod(1 if problem.axes[axis].periodic else SMOOTHED_ORDER for axis in axes)

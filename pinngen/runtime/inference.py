@@ -1,0 +1,329 @@
+"""The first rung with data: a maximum-likelihood fit with the equations holding.
+
+It starts with the data outweighing the equations, so that the model follows the data whatever
+the guess, and then lowers their weight level by level until the equations no longer bend.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.runtime.accuracy import NOISE_SHARE, yardsticks
+from pinngen.runtime.basis import Reals
+from pinngen.runtime.cells import Placed
+from pinngen.runtime.features import FeatureModel, Patch
+from pinngen.runtime.fitting import (
+    FINEST_TARGET,
+    SHADOW_DISCOUNT,
+    Attempt,
+    Solution,
+    TooLargeError,
+    assess,
+    shadow_mesh,
+    spreads,
+)
+from pinngen.runtime.infer_data import (
+    PRIOR,
+    SMOOTHNESS,
+    data_terms,
+    penalty_terms,
+    unpenalised_features,
+)
+from pinngen.runtime.infer_errors import BandedModel, Posterior, judge_fit
+from pinngen.runtime.infer_steps import Reduced, fit_data
+from pinngen.runtime.joined import JoinedLine
+from pinngen.runtime.mesh import Mesh
+from pinngen.runtime.refinement import (
+    MARKED_SHARE,
+    highest_degrees,
+    largest_tail,
+    measure_tails,
+    refine_mesh,
+)
+from pinngen.runtime.session import Candidate, Patience, Session
+from pinngen.runtime.steady import NO_PROGRESS, TOO_LARGE, describe_mesh, first_mesh, offer_constant
+
+FIRST_LEVEL, LAST_LEVEL = 1.0, 1e-6  # the data's weight against the equations'
+NO_FIT = "The fit did not settle. Give guesses of the right sign and size, or bounds."
+TOO_UNCERTAIN = "The data leave the solution too uncertain: add measurements or conditions."
+
+
+@dataclass(frozen=True)
+class FittedFeatures:
+    """Frozen piecewise-polynomial features and learned constants, over the whole domain."""
+
+    @torch.no_grad()
+    def climb(self, session: Session) -> str:
+        return Inference(session).run()
+
+
+class Inference:
+    def __init__(self, session: Session) -> None:
+        problem = session.problem
+        self.session, self.data = session, data_terms(problem)
+        self.problem = replace(problem, terms=(*problem.terms, *penalty_terms(problem)))
+        self.terms = [*self.data, *map(Placed, self.problem.terms)]
+        self.patch: Patch = offer_constant(session)
+        self.scales = session.scales.scale
+        observations = problem.observations
+        self.counts = np.array([len(entry.values) for entry in observations])
+        self.spreads = np.array([data_spread(entry.values) for entry in observations])
+        self.stated = np.array([entry.noise or math.nan for entry in observations])
+        self.noise = np.where(np.isnan(self.stated), 0.1 * self.spreads, self.stated)
+        self.level, self.smoothing = FIRST_LEVEL, 1e-3
+        self.fitted = np.zeros(len(observations))  # degrees of freedom that each column gives up
+
+    @property
+    def noise_level(self) -> float:
+        """The noise against the data's variation, over all columns."""
+        return self.relative(self.noise)
+
+    def relative(self, deviations: Reals) -> float:
+        precision = (
+            self.counts * (self.spreads / (deviations + 1e-300)).clip(max=1e100) ** 2
+        ).sum()
+        return math.sqrt(self.counts.sum() / precision)
+
+    @property
+    def unit(self) -> float:
+        """What one standard deviation of noise weighs in the rows."""
+        return self.level * self.noise_level / math.sqrt(self.counts.sum())
+
+    def run(self) -> str:
+        tolerance = self.session.options.tolerance
+        mesh, patience, tightening = first_mesh(self.problem), Patience(), 1.0
+        last_squares = np.full(len(self.data), math.inf)
+        solved: tuple[Attempt, Solution, Reduced] | None = None
+        while True:
+            try:
+                solved = attempt, solution, _ = self.solve(mesh)
+            except TooLargeError:
+                if solved:
+                    self.judge(*solved)
+                return TOO_LARGE
+            if not math.isfinite(solution.misfit + solution.leftover):
+                return NO_FIT
+            self.adopt(solution)
+            # Where the mesh is too coarse, the fit can lower the equations' residual by making
+            # the solution smoother. That must gain far less than it costs in the data.
+            squares = self.squares(attempt)
+            scatter = max(
+                self.relative(np.sqrt(squares / self.counts)), self.noise_level, tolerance
+            )
+            allowed = self.level * math.sqrt(0.02 * scatter / math.sqrt(self.counts.sum()))
+            excess = attempt.roughness() / (allowed * tightening)
+            if excess > 1 and not patience.spent(excess, solution.work):
+                mesh, before = self.refined(attempt, solution, excess), mesh
+                if mesh != before:
+                    continue
+            change = float(np.sum(abs(squares - last_squares) / self.noise**2))
+            exact = scatter < 10 * tolerance and (self.fitted < self.counts / 2).all()
+            settled = (self.level < 2e-3 and change < 0.3) or (self.level < 0.2 and exact)
+            last_squares = squares
+            if not settled and self.level > LAST_LEVEL:
+                self.level, patience = self.level / 10, Patience()
+            elif (reason := self.judge(*solved)) is not None:
+                return reason
+            elif excess > 1 or tightening < 1e-6:
+                return NO_PROGRESS if solution.leftover < 1e-3 else NO_FIT
+            else:
+                tightening *= excess / 5
+                mesh = self.refined(attempt, solution, 5.0)
+
+    def refined(self, attempt: Attempt, solution: Solution, excess: float) -> Mesh:
+        """A mesh on which the truncation should be smaller by the given factor."""
+        tails, _ = attempt.probe(measure_tails(solution.patch, self.scales, solution.mesh))
+        worst = largest_tail(tails)
+        target = max(worst / excess / 2, FINEST_TARGET)
+        highest = highest_degrees(self.problem, min(target, 1e-5))
+        threshold = max(target, MARKED_SHARE * worst)
+        return refine_mesh(self.problem, solution.mesh, tails, threshold, target, highest)
+
+    def adopt(self, solution: Solution) -> None:
+        self.patch, self.problem = solution.patch, solution.problem
+        self.scales = yardsticks(*spreads(self.patch), self.session.scales.scale, 1e-9)
+        for index, unknown in enumerate(self.problem.unknowns):
+            if unknown.learned:
+                # A steady scale keeps the smoothing's meaning from one solve to the next.
+                self.scales[index] = self.session.scales.scale[index]
+        values = {entry.name: self.problem.constants[entry.name] for entry in self.problem.learned}
+        detail = f"data weigh {self.level:g}, {describe_mesh(solution.mesh)}"
+        self.session.report("fit", detail, None, values)
+        found = {name: {"value": value, "std": None} for name, value in values.items()}
+        self.session.offer_untested(
+            FeatureModel.of([self.patch]), "an unfinished fit", parameters=found
+        )
+
+    def solve(self, mesh: Mesh) -> tuple[Attempt, Solution, Reduced]:
+        """The fit at the present level, with the noise and the smoothing brought up to date."""
+        attempt = Attempt(self.session, self.problem, mesh, self.terms, self.patch, self.scales)
+        smoothed = any(unknown.learned for unknown in self.problem.unknowns)
+        for _ in range(4):
+            solution, reduced = self.optimise(attempt)
+            if not math.isfinite(solution.leftover):
+                break
+            before = np.append(self.noise, self.smoothing)
+            if np.isnan(self.stated).any():
+                self.estimate_noise(attempt, reduced)
+            if smoothed:
+                self.choose_smoothing(attempt)
+            if abs(np.log(np.append(self.noise, self.smoothing) / before)).max() < 0.1:
+                break
+        else:
+            solution, reduced = self.optimise(attempt)
+        return attempt, solution, reduced
+
+    def weigh(self, attempt: Attempt) -> Tensor:
+        """Set the weights of the terms that are not physics, and return the features' damping."""
+        unit, weights = self.unit, attempt.system.stated_weights
+        weights[PRIOR] = unit
+        for placed, noise in zip(self.data, self.noise, strict=True):
+            weights[placed.term.name] = unit / noise
+        for index, scale in enumerate(self.session.scales.scale.tolist()):
+            weights[f"{SMOOTHNESS} {index}"] = unit * self.smoothing / scale
+        # Where neither data nor conditions reach, features of high degree should stay small.
+        caution = np.concatenate(attempt.numbering.per_feature(feature_caution)).clip(max=1e4)
+        tiny = np.full(len(self.problem.learned), 1e-14)
+        return self.scales.new_tensor(np.append(0.1 * unit * caution, tiny))
+
+    def optimise(self, attempt: Attempt) -> tuple[Solution, Reduced]:
+        # A hundredth of a standard deviation is enough, and less while the equations still bend.
+        precision = max(
+            self.noise_level / math.sqrt(self.counts.sum()), self.session.options.tolerance
+        ) * max(self.level, 0.01)
+        damping, blind = self.weigh(attempt), 1e-6 * self.level
+        fit, reduced = fit_data(
+            attempt.system, attempt.start, damping, blind, precision, 20, self.session
+        )
+        attempt.start = fit.weights
+        return attempt.conclude(fit), reduced
+
+    def squares(self, attempt: Attempt) -> Reals:
+        """Each column's sum of squared misfits."""
+        pairs = zip(attempt.system.blocks[: len(self.data)], attempt.fit.residuals, strict=False)
+        return np.array([float(values.square().sum()) + block.scatter for block, values in pairs])
+
+    def estimate_noise(self, attempt: Attempt, reduced: Reduced) -> None:
+        """Each column's misfit per degree of freedom, with those that the fit takes counted by
+        how much of a random signal it would follow."""
+        fit, generator, probes = attempt.fit, self.session.generator, 8
+        rows = fit.state.weighted(fit.residuals)
+        sizes = [values.numel() for values in fit.residuals[: len(self.data)]]
+        fitted = np.zeros(len(sizes))
+        for _ in range(probes):
+            signs = torch.randint(2, (sum(sizes),), generator=generator, device=rows.device) * 2 - 1
+            signal = torch.zeros_like(rows)
+            signal[: len(signs)] = 1e-7 * self.level * signs
+            step = reduced.step(signal, fit.weights, bounded=False)
+            moved = fit.state.weighted(attempt.system.residuals(fit.weights + step)) - rows
+            followed = (moved[: len(signs)] * signs / (1e-7 * self.level)).split(sizes)
+            fitted += [float(part.sum()) / probes for part in followed]
+        self.fitted = np.nan_to_num(fitted).clip(0, 0.9 * self.counts)
+        found = np.sqrt(self.squares(attempt) / (self.counts - self.fitted))
+        # While the equations still bend, the misfit understates the noise.
+        floor = self.spreads * np.where(
+            self.fitted > self.counts / 2, 0.03 * self.level**2, 0
+        ).clip(1e-13)
+        self.noise = np.where(np.isnan(self.stated), np.maximum(found, floor), self.stated)
+
+    def choose_smoothing(self, attempt: Attempt) -> None:
+        """Move the smoothing towards that under which the data are likeliest."""
+        system, weights = attempt.system, attempt.fit.weights
+        rank = sum(
+            count - unpenalised_features(self.problem, index)
+            for index, count in enumerate(attempt.numbering.counts)
+            if self.problem.unknowns[index].learned
+        )
+
+        def cost(smoothing: float) -> float:
+            self.smoothing = smoothing
+            damping = self.weigh(attempt)
+            state = system.linearise(weights)
+            factors = system.factorise(state, damping, self.session.check_clock)
+            left = factors.unexplained(state.weighted(state.residuals)) / self.unit**2
+            return left / 2 + factors.log_determinant() - rank * math.log(smoothing)
+
+        centre = self.smoothing
+        costs = {power: cost(centre * 4.0**power) for power in (-1, 0, 1)}
+        while (best := min(costs, key=costs.__getitem__)) in (min(costs), max(costs)):
+            further = best + (1 if best > 0 else -1)
+            if abs(further) > 5 or not 1e-12 < centre * 4.0**further < 1e4:
+                break
+            costs[further] = cost(centre * 4.0**further)
+        # Gains too small to mean anything would only keep the fit from settling.
+        self.smoothing = centre * 4.0 ** (best if costs[best] < costs[0] - 0.3 else 0)
+
+    def judge(self, attempt: Attempt, solution: Solution, reduced: Reduced) -> str | None:
+        """Offer the fit with its error, and say why to stop, unless a finer mesh would help."""
+        session, problem = self.session, solution.problem
+        if not np.isnan(self.stated).any():
+            self.estimate_noise(attempt, reduced)  # for the degrees of freedom
+        unit = attempt.system.stated_weights[PRIOR]  # as it was when `reduced` was made
+        posterior = Posterior.of(
+            reduced, attempt.numbering, attempt.fit.weights, unit, session.generator
+        )
+        mesh = shadow_mesh(solution.mesh)
+        lower = Attempt(
+            session, problem, mesh, self.terms, solution.patch, self.scales, SHADOW_DISCOUNT
+        )
+        shadow, _ = self.optimise(lower)
+        # The pull of the data leaves a smooth residual, which is no sign of a contradiction.
+        pieces = [(1.0, replace(solution, inconsistent=False), shadow)]
+        accuracy = assess(pieces, session.scales.scale)
+        shifts = {
+            entry.name: abs(problem.constants[entry.name] - shadow.problem.constants[entry.name])
+            / 3
+            for entry in problem.learned
+        }
+        model = BandedModel.of([solution.patch])
+        model.modes = posterior.modes
+        findings, warnings = posterior.findings(problem, shifts)
+        columns, unexplained = [], 0.0
+        for index, entry in enumerate(problem.observations):
+            noise, freedom = float(self.noise[index]), self.counts[index] - self.fitted[index]
+            rmse, excess, warning = judge_fit(problem, model, entry, noise, float(freedom))
+            if excess > 3 * max(accuracy.estimate, session.options.tolerance) * self.spreads[index]:
+                warnings.append(warning)
+                unexplained = max(unexplained, excess / self.spreads[index])
+            estimated = entry.noise is None
+            columns.append(
+                {
+                    "name": entry.name,
+                    "count": len(entry.values),
+                    "rmse": rmse,
+                    "noise": noise,
+                    "noise_estimated": estimated,
+                }
+            )
+        error = accuracy.error.maximum(unexplained * accuracy.spread)
+        method = f"frozen features on {describe_mesh(solution.mesh)}, fitted to the data"
+        findings |= {"observations": columns, "warnings": warnings}
+        with_noise = replace(accuracy, error=error, noise=posterior.band)
+        session.best = Candidate(model, with_noise, method, findings)
+        if unexplained:
+            return "The model does not fit the data."
+        tolerance = session.options.tolerance
+        if any(
+            shifts[name]
+            > max(tolerance * abs(entry["value"]), NOISE_SHARE * (entry["std"] or math.inf))
+            for name, entry in findings["parameters"].items()
+        ):
+            return None
+        if session.converged:
+            return ""
+        return TOO_UNCERTAIN if accuracy.estimate < NOISE_SHARE * with_noise.estimate else None
+
+
+def data_spread(values: Tensor) -> float:
+    return float(values.std(correction=0).maximum(1e-6 * values.abs().max())) or 1.0
+
+
+def feature_caution(joined: JoinedLine) -> Reals:
+    inner = joined.line.degree + 1 - 2 * joined.joints
+    degrees = np.pad(np.arange(inner) + joined.joints, joined.joints)
+    caution = np.ones(joined.count)
+    caution[joined.numbers] = 2.0**degrees
+    return caution
