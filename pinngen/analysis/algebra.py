@@ -6,7 +6,7 @@ Errors raised here have no place; the caller knows it.
 import math
 import sys
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import mpmath
 import sympy
@@ -18,6 +18,7 @@ from pinngen.spec.text import MAX_NESTING
 MAX_SIZE = 50_000
 _MAX_BITS = 12_000  # of an exact numerator or denominator; Python prints no more than 14,000
 _DIGITS = 40
+_ALL_DIGITS = 400  # of the largest float64, and some after the point
 _DEEP = 12
 _MAX_CASES = 32
 _ARITHMETIC = (sympy.Add, sympy.Mul)
@@ -142,11 +143,22 @@ def piecewise(*pieces: tuple[sympy.Expr, sympy.Basic]) -> sympy.Expr:
     return sympy.Piecewise(*pieces)
 
 
+def _whole_part(rounding: type[sympy.Function], argument: sympy.Expr) -> sympy.Expr:
+    """SymPy leaves floor(1e300*pi) open for want of digits, and then fails to print it."""
+    value = rounding(argument)
+    if not value.is_number or value.is_Integer:
+        return value
+    with mpmath.workdps(_ALL_DIGITS):
+        return sympy.Integer(int(evaluate(value, {})))
+
+
 _GUARDED: dict[object, Callable[..., sympy.Basic]] = {
     sympy.Pow: power,
     sympy.exp: exponential,
     sympy.Abs: absolute,
     sympy.Piecewise: piecewise,
+    sympy.floor: partial(_whole_part, sympy.floor),
+    sympy.ceiling: partial(_whole_part, sympy.ceiling),
 }
 
 

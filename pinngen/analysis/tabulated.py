@@ -70,7 +70,7 @@ def check_coverage(problem: Problem) -> None:
     linear = Linearised(problem)
     corners = product(*linear.bounds) if len(linear.bounds) < 8 else ()
     points = [linear.constants | dict(zip(linear.symbols, at, strict=True)) for at in corners]
-    points += linear.points(200)
+    points += map(dict, linear.points(200))
     stated = {
         symbol: linear.stated[jet.unknown]
         for symbol, jet in problem.jets.items()

@@ -162,11 +162,7 @@ class Printer:
         return self.function(expression)
 
     def sum(self, expression: sympy.Add) -> Code:
-        try:
-            ordered = expression.as_ordered_terms()
-        except ArithmeticError:  # the order goes by values, and floor(1e300*pi) has too many digits
-            ordered = list(expression.args)
-        terms = sorted(ordered, key=lambda t: t.could_extract_minus_sign())
+        terms = sorted(expression.as_ordered_terms(), key=lambda t: t.could_extract_minus_sign())
         total = self.print(terms[0])
         for count, term in enumerate(terms[1:], start=1):
             if count % LONGEST_SUM == 0:

@@ -127,10 +127,3 @@ def test_long_and_deep_expressions_fit_the_page_and_the_compiler():
 def test_a_function_with_no_spelling_is_refused_at_its_place():
     with pytest.raises(InputError, match=r"spec.yaml:3:5: error: zeta"):
         source_of(sympy.zeta(x))
-
-
-@pytest.mark.parametrize("factor", [1, x, 2 * y])
-def test_a_whole_part_with_more_digits_than_sympy_keeps(factor):
-    huge = sympy.floor(10**300 * sympy.pi, evaluate=False)
-    found = function_of(x + factor * huge, SCALAR)(1.0, 0.5)
-    assert found == pytest.approx(1e300 * math.pi)

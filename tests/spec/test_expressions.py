@@ -171,3 +171,10 @@ def test_nesting_up_to_the_limit(problem, opening, step, core):
         expected = step(expected)
     value = problem(outputs={"out": opening * 200 + core + ")" * 200}).outputs[0].value
     assert constant_value(value, {x: 0.3}) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("name", "more"), [("floor", 0), ("ceil", 1)])
+def test_a_whole_part_with_hundreds_of_digits(problem, name, more):
+    (parameter,) = problem(parameters={"a": f"{name}(1e300*pi)"}).parameters
+    digits = str(sympy.pi.evalf(320)).replace(".", "")[:301]
+    assert str(parameter.value - more) == digits
