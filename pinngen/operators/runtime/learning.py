@@ -1,0 +1,201 @@
+"""Trains an inverter with Lightning, stores it, and scores it."""
+
+import json
+import pickle
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning.pytorch import loggers
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities import move_data_to_device
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from pinngen.operators.runtime.inverter import Inverter, relative_errors, true_scaled
+from pinngen.operators.runtime.settings import InversionError, Settings
+from pinngen.operators.runtime.streaming import Batches
+from pinngen.operators.runtime.system import Frames, System
+from pinngen.runtime.files import replacing
+
+RUN_FORMAT = 1
+CHECKPOINT = "last.ckpt"
+CALIBRATION_WINDOWS = 256
+ROUNDS = 10  # of training, each followed by validation and a checkpoint
+# What may differ when a run is resumed or evaluated.
+FREE_SETTINGS = {"tailor", "test_windows", "accelerator", "workers", "logger"}
+
+
+def signature(system: System) -> str:
+    """What a trained network depends on."""
+    texts = [equation.text for equation in system.equations]
+    return json.dumps([texts, system.space, system.observed, system.sampled, system.targets])
+
+
+class InversionTask(lightning.LightningModule):
+    def __init__(self, model: Inverter, train: Batches, validation: Batches) -> None:
+        super().__init__()
+        self.model, self.batches, self.validation = model, train, validation
+        self.history: list[dict[str, float]] = []
+        self.started = time.perf_counter()
+
+    def train_dataloader(self) -> DataLoader[Frames]:
+        """This round's batches. Lightning deals them out to the processes."""
+        settings, processes = self.model.settings, self.trainer.world_size
+        rounds, done = min(ROUNDS, settings.steps), self.current_epoch
+        first, last = (settings.steps * n // rounds * processes for n in (done, done + 1))
+        self.batches.items = range(first, last)
+        return DataLoader(
+            self.batches, batch_size=None, collate_fn=unchanged, num_workers=settings.workers
+        )
+
+    def training_step(self, frames: Frames) -> Tensor:
+        loss = self.model.loss(frames)
+        if not loss.isfinite():
+            raise InversionError("the loss is no longer finite; lower 'learning_rate'")
+        self.log("loss", loss, prog_bar=True, on_epoch=True, batch_size=1, sync_dist=True)
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        scores = score(self.model, self.validation.sample(), ["network"])["network"]
+        self.model.spread.fill_(max(scores["scaled_rms"], 1e-6))
+        self.log("validation_error", scores["error"], prog_bar=True, sync_dist=True)
+        seconds, loss = time.perf_counter() - self.started, self.trainer.callback_metrics["loss"]
+        self.history.append({"seconds": seconds, "loss": float(loss), "error": scores["error"]})
+
+    def configure_optimizers(self) -> Any:
+        settings = self.model.settings
+        optimiser = torch.optim.Adam(self.parameters(), settings.learning_rate)
+        decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": decay, "interval": "step"}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["inversion"] = {
+            "format": RUN_FORMAT,
+            "system": signature(self.model.system),
+            "settings": self.model.settings.model_dump(),
+            "history": self.history,
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history = checkpoint["inversion"]["history"]
+        self.started -= self.history[-1]["seconds"]
+
+
+def unchanged(batch: Any) -> Any:
+    return batch
+
+
+def read_checkpoint(system: System, run: Path) -> dict[str, Any]:
+    path = run / CHECKPOINT
+    if not path.is_file():
+        raise InversionError(f"{path} does not exist; train first, with --out {run}")
+    try:
+        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
+        stored = checkpoint["inversion"]["format"], checkpoint["inversion"]["system"]
+    except (OSError, EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError):
+        raise InversionError(f"{path} is damaged, or is not a checkpoint of an inverter") from None
+    if stored != (RUN_FORMAT, signature(system)):
+        raise InversionError(f"{path} was trained for another spec, or by another version")
+    return checkpoint
+
+
+def load_inverter(system: System, run: Path) -> Inverter:
+    checkpoint = read_checkpoint(system, run)
+    model = Inverter(system, Settings.model_validate(checkpoint["inversion"]["settings"]))
+    weights = checkpoint["state_dict"]
+    model.load_state_dict({key.removeprefix("model."): value for key, value in weights.items()})
+    return model.eval()
+
+
+def train_inverter(
+    system: System,
+    settings: Settings,
+    data: Path,
+    out: Path,
+    resume: bool = False,
+    quiet: bool = False,
+) -> Inverter:
+    """Writes checkpoints, logs and summary.json into `out`."""
+    resume = resume and (out / CHECKPOINT).exists()
+    if resume:
+        before = read_checkpoint(system, out)["inversion"]["settings"]
+        for key, value in settings.model_dump(exclude=FREE_SETTINGS).items():
+            if before[key] != value:
+                raise InversionError(f"{out} was started with {key} = {before[key]}, not {value}")
+    elif (out / CHECKPOINT).exists():
+        raise InversionError(f"{out} holds a run already; add --resume, or choose another --out")
+    model = Inverter(system, settings)
+    batches = Batches(system, data, "train", settings)
+    task = InversionTask(model, batches, Batches(system, data, "validation", settings))
+    model.calibrate(batches.sample(CALIBRATION_WINDOWS))
+    kinds = {"csv": "CSVLogger", "tensorboard": "TensorBoardLogger", "wandb": "WandbLogger"}
+    try:
+        logger = getattr(loggers, kinds[settings.logger])(save_dir=out)
+    except ModuleNotFoundError:
+        raise InversionError(f"this logger needs: pip install {settings.logger}") from None
+    several = settings.devices * settings.nodes > 1
+    trainer = lightning.Trainer(
+        accelerator=device_kind(settings),
+        devices=settings.devices,
+        num_nodes=settings.nodes,
+        strategy="ddp" if several else "auto",
+        logger=logger,
+        callbacks=[ModelCheckpoint(out, "last", enable_version_counter=False)],
+        max_epochs=min(ROUNDS, settings.steps),
+        reload_dataloaders_every_n_epochs=1,
+        gradient_clip_val=1.0,
+        log_every_n_steps=max(settings.steps // 200, 1),
+        enable_progress_bar=not quiet,
+        enable_model_summary=False,
+    )
+    trainer.fit(task, ckpt_path=out / CHECKPOINT if resume else None, weights_only=True)
+    if trainer.is_global_zero:
+        weights = sum(weight.numel() for weight in model.parameters())
+        summary = {"settings": settings.model_dump(), "weights": weights, "history": task.history}
+        write_json(out / "summary.json", summary)
+    return model.eval()
+
+
+def device_kind(settings: Settings) -> str:
+    """Residuals need float64, so Apple's GPUs are not chosen."""
+    if settings.accelerator == "cuda" and not torch.cuda.is_available():
+        raise InversionError("'accelerator' is cuda, but torch finds no such device")
+    return "cuda" if settings.accelerator != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as stream:
+        stream.write(json.dumps({"format": RUN_FORMAT, **content}, indent=2).encode() + b"\n")
+
+
+def score(
+    model: Inverter, batches: Iterable[Frames], methods: Iterable[str]
+) -> dict[str, dict[str, float]]:
+    """By method. `error` is the mean relative error, or for a field the share of wrong nodes."""
+    system = model.system
+    columns: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+    for batch in batches:
+        frames = move_data_to_device(batch, model.mean.device)
+        truth = true_scaled(system, frames)
+        for method, scaled in model.estimate(frames, methods).items():
+            column = columns[method]
+            column["scaled_rms"].append((scaled - truth).square().flatten(1).mean(1))
+            if system.infers_field:
+                found, wanted = (scaled > 0).flatten(1), (truth > 0).flatten(1)
+                column["error"].append((found != wanted).double().mean(1))
+                union = (found | wanted).sum(1)
+                column["iou"].append(torch.where(union > 0, (found & wanted).sum(1) / union, 1.0))
+            else:
+                column["error"].append(relative_errors(system, scaled, frames).mean(1))
+    return {
+        method: {
+            name: float(torch.cat(parts).mean() ** (0.5 if name == "scaled_rms" else 1))
+            for name, parts in column.items()
+        }
+        for method, column in columns.items()
+    }

@@ -1,0 +1,144 @@
+"""The residual in weak form, and the estimate that minimises it without any network.
+
+Multiplying by a smooth test function and summing moves each difference onto that function, by
+summation by parts, so that noise is averaged and not differentiated.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache, reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.operators.runtime.residuals import GridResiduals, along
+from pinngen.operators.runtime.stencils import Array, Nodes
+from pinngen.operators.runtime.system import GridFormula
+
+SIGNAL_TO_NOISE = 30  # the power, against that of the shortest waves, from which a band is used
+FARTHEST = 3.0  # a scaled estimate stays within one range's width of the range
+GAUSS_NEWTON_STEPS = 40
+FIELD_STEPS = 150
+
+
+@lru_cache(maxsize=16)
+def trial_waves(nodes: Nodes, period: float | None, flatness: int) -> tuple[Array, Array]:
+    """Test functions times quadrature weights, and their frequencies in cycles per domain.
+
+    On a bounded axis they vanish at the ends, with a zero of order `flatness`.
+    """
+    x, index = np.array(nodes), np.arange(len(nodes))
+    if period:
+        cycles = (index + 1) // 2
+        shift = np.where((index % 2 == 0) & (index > 0), np.pi / 2, 0)[:, None]
+        weights = np.gradient(np.r_[x[-1] - period, x, x[0] + period])[1:-1] / period
+        waves = np.cos(2 * np.pi * np.outer(cycles, x - x[0]) / period - shift)
+        return waves * weights, cycles.astype(float)
+    share = (x - x[0]) / (x[-1] - x[0])
+    weights = np.gradient(share) * np.sin(np.pi * share) ** flatness
+    weights[[0, -1]] = 0
+    return np.cos(np.pi * np.outer(index, share)) * weights, index / 2
+
+
+class WeakForm:
+    """The equations that hold a target, tested against waves that are grouped into bands."""
+
+    def __init__(self, grid: GridResiduals) -> None:
+        self.grid, self.system = grid, grid.system
+        self.equations = [equation for equation in grid.system.equations if equation.slopes]
+        order = max(2, *(max(orders[1:]) for _, orders in grid.system.jets.values()))
+        flatness = 0 if grid.system.infers_field else order  # a field is wanted up to the wall
+        lines = zip(grid.frames.nodes, grid.system.space, strict=True)
+        waves = [trial_waves(nodes, extent.period, flatness) for nodes, extent in lines]
+        self.matrices = [matrix for matrix, _ in waves]
+        cycles = np.sqrt(reduce(np.add.outer, [frequency**2 for _, frequency in waves])).ravel()
+        _, bands = np.unique(np.floor(2 * np.log2(cycles.clip(2))), return_inverse=True)
+        new = grid.frames.times.new_tensor
+        self.cycles, self.bands = new(cycles), new(np.eye(bands.max() + 1)[bands])
+        self.trust = 1 / (1 + self.cycles**2) if self.system.infers_field else self.above_noise()
+
+    def project(self, values: Tensor) -> Tensor:
+        values = self.grid.time_mean(values)
+        for axis, matrix in zip(self.grid.axes, self.matrices, strict=True):
+            values = along(matrix, values, axis)
+        return values.flatten(1)
+
+    def test(self, formulas: list[GridFormula], values: Mapping[str, Tensor]) -> Tensor:
+        """(batch, formulas, waves)."""
+        return torch.stack([self.project(self.grid.evaluate(f, values)) for f in formulas], 1)
+
+    def residual(self, scaled: Tensor) -> Tensor:
+        return self.test([e.residual for e in self.equations], self.system.values(scaled))
+
+    def band_means(self, values: Tensor) -> Tensor:
+        return (values @ self.bands / self.bands.sum(0)) @ self.bands.T
+
+    def above_noise(self) -> Tensor:
+        """1 for waves where the data stand clear of noise, which would bias least squares."""
+        fields = [self.project(self.grid.fields[name]) for name in self.system.observed]
+        power = torch.stack(fields, 1).detach() ** 2
+        floor = power[..., self.cycles > 0.75 * self.cycles.max()].mean(-1, keepdim=True)
+        clear = (self.band_means(power) >= SIGNAL_TO_NOISE * floor).all(1, keepdim=True)
+        return (clear | (self.bands[:, 0] > 0)).to(power.dtype)
+
+    def misfit(self, scaled: Tensor) -> Tensor:
+        """Each window's mean squared residual, relative to the two sides that it balances."""
+        residual, known = self.residual(scaled), self.test([e.known for e in self.equations], {})
+        sides = known**2 + (residual.detach() - known) ** 2
+        size = (self.trust * sides).sum((1, 2)).clamp_min(1e-300)
+        return (self.trust * residual**2).sum((1, 2)) / size
+
+
+def direct_estimate(weak: WeakForm, prior: Tensor | None = None, spread: float = 1.0) -> Tensor:
+    """The scaled targets by least squares. A network's answer, with its usual error, is a prior."""
+    if weak.system.infers_field:
+        return direct_field(weak, prior)
+    system, times = weak.system, weak.grid.frames.times
+    count = len(system.targets)
+    centre = times.new_zeros(len(times), count) if prior is None else prior
+    scaled = centre.clamp(-1, 1)
+    for _ in range(GAUSS_NEWTON_STEPS):
+        values, residual = system.values(scaled), weak.residual(scaled)
+        slopes = [
+            weak.test([e.slopes[i] for e in weak.equations], values)
+            * target.rate(scaled[:, i, None, None])
+            for i, target in enumerate(system.targets)
+        ]
+        # A band counts for less the more is left unexplained in it, by noise or by truncation.
+        variance = weak.band_means(residual**2)
+        weight = weak.trust / (variance + 1e-14 * variance.amax((1, 2), keepdim=True) + 1e-300)
+        jacobian = torch.stack(slopes, -1).flatten(1, 2)
+        weighted = (jacobian * weight.flatten(1)[..., None]).mT
+        # The prior has heavy tails, as a network is far more wrong away from its training data.
+        pull = (1e-9 if prior is None else 1.0) / (spread**2 + (scaled - centre) ** 2)
+        normal = weighted @ jacobian
+        damping = 1e-12 * normal.diagonal(dim1=1, dim2=2)
+        gradient = (weighted @ residual.flatten(1)[..., None])[..., 0] + pull * (scaled - centre)
+        step = torch.linalg.solve(normal + torch.diag_embed(pull + damping), gradient)
+        step = step / (2 * step.abs().amax(1, keepdim=True)).clamp_min(1)
+        previous, scaled = scaled, (scaled - step).clamp(-FARTHEST, FARTHEST)
+        if (scaled - previous).abs().max() < 1e-7:
+            break
+    return scaled
+
+
+def direct_field(weak: WeakForm, prior: Tensor | None) -> Tensor:
+    """Projected descent between the two levels, from the level that fits best locally."""
+    grid, system = weak.grid, weak.system
+    if prior is None:
+        level = grid.frames.times.new_ones(grid.shape[0], 1, *grid.shape[2:])
+        low, high = (
+            sum(grid.time_mean(r) ** 2 for r in grid(system.values(sign * level)))
+            for sign in (-1, 1)
+        )
+        prior = torch.as_tensor((low - high) / (low + high + 1e-300))[:, None]
+    scaled = prior.clone().requires_grad_()
+    optimiser = torch.optim.Adam([scaled], lr=0.1)
+    with torch.enable_grad():
+        for _ in range(FIELD_STEPS):
+            jumps = [(scaled.diff(dim=axis) ** 2 + 0.01).sqrt().flatten(1) for axis in grid.axes]
+            loss = weak.misfit(scaled).add(1e-12).sqrt() + 0.1 * torch.cat(jumps, 1).mean(1)
+            (scaled.grad,) = torch.autograd.grad(loss.sum(), scaled)
+            optimiser.step()
+            scaled.detach().clamp_(-1, 1)
+    return scaled.detach()

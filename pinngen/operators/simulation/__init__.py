@@ -1,0 +1,1 @@
+"""A classical solver that is derived from the equations, and the data sets that it makes."""
