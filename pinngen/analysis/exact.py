@@ -66,13 +66,18 @@ class _Prover:
         self.formula = cache(self._formula)
 
     def prove(self) -> str:
-        symbolic, skipped, checked = True, [], 0
+        symbolic, skipped, unproved, checked = True, [], [], 0
+        learned = {entry.symbol for entry in self.problem.learned}
         for title, term, jets in self._statements():
             if any(jet.unknown not in self.exact for jet in jets.values()):
                 skipped.append(title)
                 continue
             with blaming(self._culprit(jets).place):
                 formulas = {s: self.formula(jet.unknown, jet.orders) for s, jet in jets.items()}
+            # A formula with the true value of a learned parameter need not suit its guess.
+            if term.residual.free_symbols & learned - sympy.Tuple(*formulas.values()).free_symbols:
+                unproved.append(title)
+                continue
             claim = _Claim(title, term, jets, formulas)
             left_over = self._left_over(claim)
             if left_over != 0:
@@ -83,6 +88,8 @@ class _Prover:
         how = "not checked" if not checked else "proved symbolically" if symbolic else numerical
         if skipped:
             how += f"; left out, for want of a formula: {', '.join(dict.fromkeys(skipped))}"
+        if unproved:
+            how += f"; left out, for a learned parameter: {', '.join(dict.fromkeys(unproved))}"
         return how
 
     def _statements(self) -> Iterator[tuple[str, Term, dict[sympy.Symbol, Jet]]]:

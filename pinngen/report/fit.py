@@ -110,7 +110,7 @@ def draw_path(name: str, path: Sequence[float], found: Mapping[str, Any], panel:
     value, std = value_and_std(found)
     title = f"{name} = {value}" + (f", {std}" if found.get("std") is None else f" ± {std}")
     panel.set(xlabel="step", title=title)
-    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
 def draw_fit(
@@ -149,6 +149,7 @@ def draw_fit(
     for index, draw in enumerate(drawers, 1):
         panel = figure.add_subplot(rows, columns, index)
         panel.grid()
+        panel.locator_params(axis="x", nbins=5)
         draw(panel)
     note = f" ({left_out} more panels are not shown)" * (left_out > 0)
     figure.suptitle(problem.name + note, fontsize=14, fontweight="bold")

@@ -149,6 +149,7 @@ class Painter:
     def finish_curves(panel: Axes, label: str, title: str) -> None:
         panel.set(xlabel=label, title=title, xmargin=0)
         panel.grid()
+        panel.locator_params(axis="x", nbins=5)
 
 
 def colouring(values: Array) -> dict[str, Any]:

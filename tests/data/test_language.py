@@ -129,3 +129,11 @@ def test_faulty_rows_are_named(compiled, text, words):
     Path("y.csv").write_text(text)
     with pytest.raises(InputError, match=words):
         compiled()
+
+
+def test_exact_may_hold_a_learned_parameter_or_its_true_value(compiled):
+    assert compiled(exact={"y": "exp(-k*t)"}).proof == "proved symbolically"
+    assert "left out, for a learned parameter" in compiled(exact={"y": "exp(-t)"}).proof
+    for wrong in "exp(k*t)", "2*exp(-t)":
+        with pytest.raises(InputError, match="does not satisfy"):
+            compiled(exact={"y": wrong})
