@@ -1,6 +1,7 @@
 """Checks a recipe's settings against each other and against the problem, and builds its plan."""
 
 import itertools
+import operator
 
 from pinngen.analysis.plan import make_plan
 from pinngen.analysis.records import Plan, Problem, Rung, Trial
@@ -29,7 +30,6 @@ def stated_plan(problem: Problem, spec: Spec) -> Plan:
     network.refuse_both("layers", "width")
     hidden = network["layers"] or (network["width"],) * network["depth"]
     check_size(problem, network, hidden, training)
-    check_derivatives(training)
     trials, automatic = stated_trials(problem, spec, training), make_plan(problem)
     architecture = {
         "hidden": hidden,
@@ -41,7 +41,7 @@ def stated_plan(problem: Problem, spec: Spec) -> Plan:
     }
     arguments = {
         "network": Rung("recipe.architecture", "Architecture", architecture, ""),
-        "derivatives": training["derivatives"].rung(),
+        "derivatives": derivatives(problem, training),
         "sampler": sampler(problem, training),
         "points": training["points"],
         "condition_points": training["condition_points"],
@@ -90,14 +90,35 @@ def check_size(
             raise stage.settings.error("", cause, "use lbfgs, or a smaller network")
 
 
-def check_derivatives(training: Settings) -> None:
-    derivatives: Chosen = training["derivatives"]
-    if derivatives.settings.get("step", 1) is None:
+def derivatives(problem: Problem, training: Settings) -> Rung:
+    chosen: Chosen = training["derivatives"]
+    if chosen.settings.get("step", 1) is None:
         fix = "write 'derivatives: {method: finite_differences, step: 1e-3}'"
         raise training.error("derivatives", "finite differences need a step", fix)
-    if derivatives.name != "taylor" and any(s.name == "gauss_newton" for s in training["stages"]):
-        cause = f"gauss_newton builds its Jacobian by Taylor propagation, not {derivatives.name}"
+    if chosen.name != "taylor" and any(s.name == "gauss_newton" for s in training["stages"]):
+        cause = f"gauss_newton builds its Jacobian by Taylor propagation, not {chosen.name}"
         raise training.error("derivatives", cause, "use 'derivatives: taylor', or broyden")
+    if chosen.name == "taylor" and (pair := foldable(problem)):
+        return Rung("recipe.by_folded_taylor", "FoldedDerivatives", pair, "")
+    return chosen.rung()
+
+
+def foldable(problem: Problem) -> dict[str, tuple[int, ...]]:
+    """A first derivative and a higher one with constant coefficients, on which no other rests."""
+    equation, *others = problem.terms
+    jets = {s: problem.jets[s] for s in equation.residual.free_symbols & problem.jets.keys()}
+    alone = len(problem.unknowns) == 1 and all(term.kind != "equation" for term in others)
+    if not alone or any(jet.pins for jet in jets.values()):
+        return {}
+    constants = {p.symbol for p in problem.parameters} - {p.symbol for p in problem.learned}
+    outermost = sorted(
+        jet.orders
+        for symbol, jet in jets.items()
+        if equation.residual.diff(symbol).free_symbols <= constants
+        and sum(all(map(operator.ge, other.orders, jet.orders)) for other in jets.values()) == 1
+    )
+    pairs = itertools.permutations(outermost, 2)
+    return next(({"guest": a, "host": b} for a, b in pairs if sum(a) == 1), {})
 
 
 def sampler(problem: Problem, training: Settings) -> Rung:

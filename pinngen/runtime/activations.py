@@ -12,10 +12,11 @@ Activation = Callable[[Tensor, int], list[Tensor]]
 
 def tanh_derivatives(inputs: Tensor, order: int) -> list[Tensor]:
     """Leibniz's rule applied to `tanh' = 1 - tanh^2`."""
-    found = [inputs.tanh()]
-    zero = inputs.new_zeros(())
+    zero, one = inputs.new_zeros(()), inputs.new_ones(())
+    # On a CPU, torch's sigmoid takes a third of the time of its tanh.
+    found = [torch.add(-one, (inputs + inputs).sigmoid_(), alpha=2)]
     for last in range(order):
-        total = zero if last else zero + 1
+        total = zero if last else one
         for left in range(last // 2 + 1):
             count = math.comb(last, left) * (1 if 2 * left == last else 2)
             total = torch.addcmul(total, found[left], found[last - left], value=-count)

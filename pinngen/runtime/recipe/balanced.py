@@ -21,12 +21,11 @@ class BalancedWeights:
         counts, balance = objective.counts(), objective.memory["balance"]
         gradients: dict[str, Tensor] = {}
         for part in objective.parts:
-            linear, terms = part.loss.linearised(objective.weights), part.sample.terms
-            for index, term in enumerate(terms):
+            for index, term in enumerate(part.sample.terms):
                 if term.residual.jets:  # a prior keeps the weight that was stated
-                    rows = torch.zeros_like(part.emphasis)
-                    rows[index] = linear.residuals.view_as(rows)[index] / counts[term.name]
-                    gradient = linear.pull_back(rows.flatten())
+                    alone = torch.zeros_like(part.emphasis)
+                    alone[index] = 1 / counts[term.name]
+                    *_, gradient = objective.run(part.sample, objective.weights, alone)
                     gradients[term.name] = gradients.get(term.name, 0) + gradient
         norms = {name: float(gradient.norm()) for name, gradient in gradients.items()}
         for name, norm in norms.items():

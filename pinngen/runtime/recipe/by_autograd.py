@@ -10,16 +10,12 @@ from pinngen.runtime.formulas import Provider, apply_formula, by_autograd, take_
 from pinngen.runtime.network import NetworkModel
 from pinngen.runtime.network_loss import TermSample
 from pinngen.runtime.problem import Jet
+from pinngen.runtime.recipe.objective import Differentiation
 
-TAPED_POINTS = 4096
 
-
-class AutogradDerivatives:
+class AutogradDerivatives(Differentiation):
     def provider(self, function: Callable[[Tensor], Tensor]) -> Provider:
         return by_autograd(function)
-
-    def part_points(self, model: NetworkModel, sample: TermSample) -> int:
-        return TAPED_POINTS
 
     def loss(self, model: NetworkModel, sample: TermSample, learned: Sequence[str]) -> "TapedLoss":
         return TapedLoss(self, model, sample, learned)

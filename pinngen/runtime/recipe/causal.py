@@ -32,7 +32,7 @@ class CausalWeights:
         for part in objective.parts:
             terms, points = part.sample.terms, part.sample.points
             if (slabs := self.slab_of(objective, terms[0], points)) is not None:
-                rows = part.loss.residuals(objective.weights).view(len(terms), -1)
+                (rows,) = objective.run(part.sample, objective.weights)
                 squares.index_add_(0, slabs, rows.square().sum(0))
                 counts += torch.bincount(slabs, minlength=self.slabs)
         losses = squares / counts.clamp(min=1)

@@ -1,9 +1,10 @@
 """A recipe's loss: the weighted sum of each named term's mean squared residual."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -11,12 +12,18 @@ from torch import Tensor
 from pinngen.runtime.network import NetworkModel
 from pinngen.runtime.network_loss import TermSample, terms_by_place
 from pinngen.runtime.problem import Term
+from pinngen.runtime.recipe.replay import Replay
 from pinngen.runtime.residual_sampling import linearise_terms
 from pinngen.runtime.sampling import restrict_to_term, sample_term, scale_to_box
 from pinngen.runtime.session import Session
+from pinngen.runtime.taylor import channels_for
 
 UNIT_POINTS = 512
 DENSITY_BINS = 24
+MOST_REPLAYS = 100
+# Entries in one layer's state: enough to outweigh Python, few enough to stay in the cache.
+PART_ENTRIES, ACCELERATED_PART_ENTRIES = 250_000, 10_000_000
+FEWEST_PART_POINTS = 256
 
 
 class PulledBack(Protocol):
@@ -34,9 +41,11 @@ class PartLoss(Protocol):
     def linearised(self, weights: Tensor) -> PulledBack: ...
 
 
-class Differentiation(Protocol):
-    def part_points(self, model: NetworkModel, sample: TermSample) -> int: ...
+class Differentiation(ABC):
+    def fitted_to(self, model: NetworkModel) -> Self:
+        return self
 
+    @abstractmethod
     def loss(self, model: NetworkModel, sample: TermSample, learned: Sequence[str]) -> PartLoss: ...
 
 
@@ -75,7 +84,6 @@ class LossPart:
     """Few enough points for one pass. The loss is the sum of `emphasis * residuals^2`."""
 
     sample: TermSample
-    loss: PartLoss
     emphasis: Tensor  # `(terms, points)`
 
 
@@ -104,6 +112,7 @@ class Objective:
     samples: list[TermSample] = field(default_factory=list)  # the equations' first
     in_use: dict[int, list[LossPart]] = field(default_factory=dict)  # each sample, or a batch of it
     memory: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    replays: dict[object, Replay] = field(default_factory=dict)  # by kind of part; only a cache
 
     def start(self, scaled: bool) -> None:
         """Draw the first points for every place where terms hold."""
@@ -148,12 +157,12 @@ class Objective:
             tally["counts"] = tally.get("counts", 0) + counts.view([DENSITY_BINS] * len(free))
 
     def split(self, sample: TermSample) -> list[LossPart]:
-        way = self.differentiation
-        pieces = sample.split(way.part_points(self.model, sample))
-        return [
-            LossPart(piece, way.loss(self.model, piece, self.learned), piece.factors)
-            for piece in pieces
-        ]
+        orders = frozenset(jet.orders for term in sample.terms for jet in term.residual.jets)
+        channels = len(channels_for(orders).orders) if orders else 1
+        entries = PART_ENTRIES if self.weights.is_cpu else ACCELERATED_PART_ENTRIES
+        most = entries // (channels * max(self.model.towers[0].hidden))
+        pieces = sample.split(max(most, FEWEST_PART_POINTS))
+        return [LossPart(piece, piece.factors) for piece in pieces]
 
     def use(
         self, batches: Mapping[int, Tensor] | None = None, step: int = 0, adapt: bool = True
@@ -191,18 +200,39 @@ class Objective:
                 for term, row in zip(terms, part.emphasis, strict=True):
                     row *= weighting.factor(self, term, points)
 
+    def run(self, sample: TermSample, weights: Tensor, *emphasis: Tensor) -> Sequence[Tensor]:
+        """A part's residuals; given their emphasis, also its loss and half that loss's gradient."""
+
+        def compute(weights: Tensor, *rest: Tensor) -> Sequence[Tensor]:
+            at = TermSample(sample.terms, *rest[len(emphasis) :])
+            loss = self.differentiation.loss(self.model, at, self.learned)
+            if not emphasis:
+                return [loss.residuals(weights).view(len(at.terms), -1)]
+            linear = loss.linearised(weights)
+            rows, weighted = linear.residuals, rest[0].flatten() * linear.residuals
+            return rows.view_as(rest[0]), weighted @ rows, linear.pull_back(weighted)
+
+        kind = id(sample.terms), len(sample.points), len(emphasis)
+        replay = self.replays[kind] = self.replays.pop(kind, None) or Replay(compute)
+        if len(self.replays) > MOST_REPLAYS:
+            del self.replays[next(iter(self.replays))]
+        targets = () if sample.targets is None else (sample.targets,)
+        rows, *others = replay(weights, *emphasis, sample.points, sample.factors, *targets)
+        return [rows.clone(), *others]
+
     def evaluate(self, weights: Tensor, with_gradient: bool = True) -> Evaluation:
         """Part by part, so that memory does not grow with the number of points."""
-        loss, gradient, found = weights.new_zeros(()), torch.zeros_like(weights), []
+        total, gradient, found = 0.0, torch.zeros_like(weights), []
         for part in self.parts:
-            linear = part.loss.linearised(weights) if with_gradient else None
-            rows = linear.residuals if linear else part.loss.residuals(weights)
-            weighted = part.emphasis.flatten() * rows
-            loss += weighted @ rows
-            if linear:
-                gradient.add_(linear.pull_back(weighted), alpha=2)
-            found.append(rows.view_as(part.emphasis))
-        return Evaluation(weights, float(loss), gradient, found)
+            if with_gradient:
+                rows, loss, half = self.run(part.sample, weights, part.emphasis)
+                gradient.add_(half, alpha=2)
+            else:
+                (rows,) = self.run(part.sample, weights)
+                loss = (part.emphasis * rows.square()).sum()
+            total += float(loss)
+            found.append(rows)
+        return Evaluation(weights, total, gradient, found)
 
     def mean_squares(self, evaluation: Evaluation) -> dict[str, float]:
         """Each named term's loss before it is weighted."""
@@ -215,5 +245,5 @@ class Objective:
     def residual_sizes(self, points: Tensor) -> Tensor:
         """The mean absolute residual of the equations at each of some other points."""
         parts = self.split(replace(self.samples[0], points=points))
-        rows = (p.loss.residuals(self.weights).view(len(p.sample.terms), -1) for p in parts)
+        rows = (self.run(part.sample, self.weights)[0] for part in parts)
         return torch.cat([points.new_empty(0), *(r.abs().mean(0) for r in rows)])

@@ -60,7 +60,12 @@ class Recipe:
         model = self.network.build(session)
         loss = self.points, self.condition_points, self.weights, self.weighting
         result = Objective(
-            session, model, self.derivatives, self.sampler, *loss, model.weights.data
+            session,
+            model,
+            self.derivatives.fitted_to(model),
+            self.sampler,
+            *loss,
+            model.weights.data,
         )
         result.start(self.network.scaled)
         if self.measurements:
