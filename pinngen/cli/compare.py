@@ -33,9 +33,10 @@ def compare(
     study = read_study(spec, vary, seeds)
 
     from pinngen.cli.progress import progress_bar
-    from pinngen.comparing.plots import error_png
+    from pinngen.comparing.plots import draw_errors
     from pinngen.comparing.running import CRASHED, REFUSED, run_study
     from pinngen.comparing.table import Results
+    from pinngen.report.picture import png_of
     from pinngen.runtime.files import replacing
     from pinngen.runtime.runs import check_options
     from pinngen.runtime.session import Options
@@ -52,7 +53,7 @@ def compare(
         "table.md": results.markdown().encode() + b"\n",
         "table.csv": results.table_csv(),
         "runs.csv": results.runs_csv(),
-        "error.png": error_png(study.name, curves, results.threshold),
+        "error.png": png_of(lambda: draw_errors(study.name, curves, results.threshold)),
     }
     for name, content in files.items():
         with replacing(out / name) as stream:

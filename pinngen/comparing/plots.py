@@ -1,6 +1,5 @@
 """Pictures of a comparison: error against time, and where a sampler put its points."""
 
-import io
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pinngen.report.picture import INK, PANEL_INCHES, STYLE, Array
+from pinngen.report.picture import INK, PANEL_INCHES, Array
 from pinngen.runtime.problem import Axis, Problem
 
 Curve = Sequence[Sequence[float]]  # of seconds and error
@@ -20,14 +19,7 @@ MOST_CURVES = 30
 HEAT_MAP_POINTS = {1: 500, 2: 64}
 
 
-def as_png(figure: Figure) -> bytes:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=130)
-    return picture.getvalue()
-
-
-@matplotlib.rc_context(STYLE)
-def error_png(title: str, curves: Mapping[str, Sequence[Curve]], threshold: float) -> bytes:
+def draw_errors(title: str, curves: Mapping[str, Sequence[Curve]], threshold: float) -> Figure:
     """Each variant's seeds in one colour; the seed with the median final error is drawn bold."""
     drawn = {
         name: sorted(filter(None, found), key=lambda c: c[-1][1]) for name, found in curves.items()
@@ -52,13 +44,12 @@ def error_png(title: str, curves: Mapping[str, Sequence[Curve]], threshold: floa
     panel.set(ylabel="estimated relative L2 error", title=title + left_out)
     panel.grid()
     figure.legend(lines, [name[:50] for name in best[:MOST_CURVES]], loc="outside right upper")
-    return as_png(figure)
+    return figure
 
 
-@matplotlib.rc_context(STYLE)
-def sampler_png(
+def draw_sampler(
     problem: Problem, residuals: Callable[[torch.Tensor], torch.Tensor], record: Mapping[str, Any]
-) -> bytes:
+) -> Figure:
     """The final residual, the density of all points drawn, and a bandit's picks and rewards.
 
     Beyond two coordinates, the residual is cut through the middle of the rest.
@@ -85,7 +76,7 @@ def sampler_png(
         dots = panels[3].scatter(draws, record["rewards"], 6, np.array(record["picked"]) + 1)
         panels[3].set(xlabel="draw", title="reward", yscale="log")
         figure.colorbar(dots, ax=panels[3], label="segment")
-    return as_png(figure)
+    return figure
 
 
 def draw_field(panel: Axes, axes: Sequence[Axis], values: Array, title: str) -> None:

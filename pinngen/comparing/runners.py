@@ -3,22 +3,24 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
 from pinngen.codegen import link_solver, render
-from pinngen.comparing.plots import sampler_png
+from pinngen.comparing.plots import draw_sampler
 from pinngen.comparing.variants import Variant
 from pinngen.compiler import compile_spec
+from pinngen.report.picture import png_of
 from pinngen.runtime.files import replacing
 from pinngen.runtime.formulas import pinned
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Problem
 from pinngen.runtime.residual_sampling import linearise_terms
-from pinngen.runtime.runs import HISTORY_FILE
+from pinngen.runtime.runs import HISTORY_FILE, with_learned
 from pinngen.runtime.sampling import sample_box
 from pinngen.runtime.session import Progress
 from pinngen.solving import solve_into, spec_text
@@ -64,18 +66,17 @@ class SolveRunner:
             out, self.compilation, text, listener=listener, overwrite=True, **options
         )
         summary, model = result.summary, result.model.cpu()
-        problem = link_solver(self.compilation.problem, self.compilation.plan).define()
+        solver = link_solver(self.compilation.problem, self.compilation.plan)
+        problem = with_learned(solver.define(), summary)
         points = sample_box(problem.axes, RESIDUAL_POINTS, torch.Generator().manual_seed(0))
         learned = {name: entry["value"] for name, entry in summary["parameters"].items()}
-        problem = with_constants(problem, learned)
         metrics = {ERROR: summary["error_against_exact"]} if problem.exact else {}
         metrics[ESTIMATE] = summary["error_estimate"]
         if training := summary.get("training"):
             metrics["final loss"] = training["loss"]
             curve = list(zip(training["curve"]["seconds"], training["curve"]["error"], strict=True))
-            picture = sampler_png(
-                problem, lambda at: residual_sizes(problem, model, at), training["sampler"]
-            )
+            sizes = partial(residual_sizes, problem, model)
+            picture = png_of(partial(draw_sampler, problem, sizes, training["sampler"]))
             with replacing(out / SAMPLER_PICTURE) as stream:
                 stream.write(picture)
         else:
@@ -88,10 +89,6 @@ class SolveRunner:
         curve.append((metrics[SECONDS], metrics[ESTIMATE]))
         known = [(seconds, error) for seconds, error in curve if error is not None]
         return Outcome(summary["verdict"], metrics, known, summary["reason"])
-
-
-def with_constants(problem: Problem, values: Mapping[str, float]) -> Problem:
-    return replace(problem, constants={**problem.constants, **values})
 
 
 def residual_sizes(problem: Problem, model: Model, points: torch.Tensor) -> torch.Tensor:

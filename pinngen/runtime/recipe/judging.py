@@ -56,8 +56,9 @@ class Judge:
         assert self.reference
         truth = self.truth[:count]
         found = Accuracy.of(truth, model(self.points[:count]) - truth, self.session.scales.scale)
-        error = found.error + self.reference.accuracy.error
-        return replace(found, error=error.nan_to_num(math.inf, math.inf))
+        own = self.reference.accuracy
+        error = (found.error + own.error).nan_to_num(math.inf, math.inf)
+        return replace(found, error=error, noise=own.noise)
 
     def accuracy(self) -> tuple[Accuracy, str]:
         """The network's accuracy, and how it was found."""
