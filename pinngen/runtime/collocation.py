@@ -142,6 +142,7 @@ class System:
         self.features = len(norms)
         self.norms = torch.cat([norms, norms.new_ones(len(problem.learned))])
         self.stated_weights: dict[str, float] = {}  # of the terms that are not physics, by name
+        self.cell_weights: Tensor | float = 1.0
         strips: list[Strip] = []
         leaves: list[list[int]] = [[] for _ in range(cells)]
         self.owners: list[tuple[int, int]] = []
@@ -190,7 +191,7 @@ class System:
             state.tangents.append(tangents)
             state.fine.append(fine.where(fine > 2 * TINY, torch.inf))
             state.smooth.append(smooth)
-        emphasis = emphasis.where(emphasis > 0, 1.0)
+        emphasis = emphasis.where(emphasis > 0, 1.0) * self.cell_weights
         for block, fine in zip(self.blocks, state.fine, strict=True):
             stated = self.stated_weights.get(block.term.name)
             weight = block.boost * emphasis[block.cells, None] / fine if stated is None else stated

@@ -11,6 +11,7 @@ from torch import Tensor
 from pinngen.runtime.basis import fitting_matrix, legendre_layer
 from pinngen.runtime.cells import Layout, Placed
 from pinngen.runtime.collocation import Block
+from pinngen.runtime.mesh import Mesh
 from pinngen.runtime.observations import axes_of_formula
 from pinngen.runtime.problem import Formula, Jet, Observation, Problem, Term, along_one_axis
 
@@ -29,15 +30,26 @@ class Measured(Placed):
     """
 
     observation: Observation = field(kw_only=True)
+    reduced: dict[Mesh, Tensor] = field(default_factory=dict, kw_only=True)  # for the last mesh
 
     def block(self, layout: Layout) -> Block:
         block = layout.block(self)
-        groups, size = block.shares.shape
-        device = block.points.device
+        if layout.mesh not in self.reduced:
+            self.reduced.clear()
+            self.reduced[layout.mesh] = self.reduce(
+                layout.mesh, *block.shares.shape, block.points.device
+            )
+        factors = self.reduced[layout.mesh]
+        mixing, targets = factors[:, :-1, :-1].mT, factors[:, :-1, -1]
+        scatter = float(factors[:, -1, -1].square().sum())
+        shares = torch.ones_like(targets)
+        return replace(block, shares=shares, mixing=mixing, targets=targets, scatter=scatter)
+
+    def reduce(self, mesh: Mesh, groups: int, size: int, device: torch.device) -> Tensor:
         points = self.observation.points.cpu().numpy()
         group, nodes = np.zeros(len(points), np.intp), []
         for axis in self.term.free:
-            line = layout.mesh[axis]
+            line = mesh[axis]
             segments, own = line.locate(points[:, axis])
             group = group * line.segments + segments
             nodes.append((torch.as_tensor(own, device=device), line.degree))
@@ -55,10 +67,7 @@ class Measured(Placed):
                     table = (table[:, :, None] * line_table[:, None]).flatten(1)
                 stacked = torch.cat([factors[index], torch.cat([table, values[chunk, None]], 1)])
                 factors[index] = torch.linalg.qr(stacked, mode="r").R
-        mixing, targets = factors[:, :-1, :-1].mT, factors[:, :-1, -1]
-        scatter = float(factors[:, -1, -1].square().sum())
-        shares = torch.ones_like(targets)
-        return replace(block, shares=shares, mixing=mixing, targets=targets, scatter=scatter)
+        return factors
 
 
 def data_terms(problem: Problem) -> list[Measured]:

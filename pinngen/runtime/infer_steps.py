@@ -31,13 +31,18 @@ class Reduced:
     def matrix(self) -> Tensor:
         return self.factors.corner(len(self.units)) / self.units
 
-    def step(self, rows: Tensor, weights: Tensor, bounded: bool = True) -> Tensor:
-        """The Gauss-Newton step, to be subtracted, within the constants' bounds."""
+    def step(self, rows: Tensor, weights: Tensor, trust: float | None = math.inf) -> Tensor:
+        """The Gauss-Newton step, to be subtracted. It keeps each constant within its bounds and
+        within `trust` times its size, or with None, within nothing."""
         rotated = self.factors.rotate(rows)
         if count := len(self.units):
             learned, values = self.system.problem.learned, weights[self.system.features :]
             bounds = values.new_tensor([[entry.high, entry.low] for entry in learned]).T
-            least, most = (values - bounds) * self.units * (TOWARDS_BOUND if bounded else 1e30)
+            limits = values.new_tensor([[-math.inf], [math.inf]]).expand_as(bounds)
+            if trust is not None:
+                radius = trust * values.abs().where(values != 0, 1 / self.units)
+                limits = (TOWARDS_BOUND * (values - bounds)).clamp(-radius, radius)
+            least, most = limits * self.units
             pivots = self.factors.order.fronts[-1].pivots
             targets = rotated[-1][pivots - count : pivots, 0]
             targets.copy_(self.matrix @ self.solve_in_box(targets, least, most))
@@ -82,9 +87,12 @@ def fit_data(
         work += 2 * nominal_seconds(system)
         if not (rows.isfinite().all() and reduced.matrix.isfinite().all()):
             return Fit(weights, state, residuals, math.inf, False, work), reduced
-        step = reduced.step(rows, weights)
-        size = float((step * system.norms).norm())
-        moved = search_line(reduced, state, weights, step)
+        size = float((reduced.step(rows, weights) * system.norms).norm())
+        # A constant in an exponent, say, can make the full step absurd at any fraction.
+        steps = (
+            reduced.step(rows, weights, trust) for trust in (math.inf, 0.5)[: 1 + (size > 0.01)]
+        )
+        moved = next(filter(None, (search_line(reduced, state, weights, s) for s in steps)), None)
         if moved is None:
             break
         weights, residuals = moved

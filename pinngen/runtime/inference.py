@@ -34,10 +34,13 @@ from pinngen.runtime.infer_data import (
 )
 from pinngen.runtime.infer_errors import BandedModel, Posterior, judge_fit
 from pinngen.runtime.infer_steps import Reduced, fit_data
-from pinngen.runtime.joined import JoinedLine
+from pinngen.runtime.joined import JoinedLine, combine_axes
 from pinngen.runtime.mesh import Mesh
+from pinngen.runtime.problem import Problem
 from pinngen.runtime.refinement import (
     MARKED_SHARE,
+    Tail,
+    corners,
     highest_degrees,
     largest_tail,
     measure_tails,
@@ -61,6 +64,11 @@ class FittedFeatures:
 
 
 class Inference:
+    # The latest solve.
+    attempt: Attempt
+    solution: Solution
+    reduced: Reduced
+
     def __init__(self, session: Session) -> None:
         problem = session.problem
         self.session, self.data = session, data_terms(problem)
@@ -93,49 +101,90 @@ class Inference:
         return self.level * self.noise_level / math.sqrt(self.counts.sum())
 
     def run(self) -> str:
-        tolerance = self.session.options.tolerance
-        mesh, patience, tightening = first_mesh(self.problem), Patience(), 1.0
-        last_squares = np.full(len(self.data), math.inf)
-        solved: tuple[Attempt, Solution, Reduced] | None = None
-        while True:
-            try:
-                solved = attempt, solution, _ = self.solve(mesh)
-            except TooLargeError:
-                if solved:
-                    self.judge(*solved)
-                return TOO_LARGE
-            if not math.isfinite(solution.misfit + solution.leftover):
-                return NO_FIT
-            self.adopt(solution)
-            # Where the mesh is too coarse, the fit can lower the equations' residual by making
-            # the solution smoother. That must gain far less than it costs in the data.
-            squares = self.squares(attempt)
-            scatter = max(
-                self.relative(np.sqrt(squares / self.counts)), self.noise_level, tolerance
-            )
-            allowed = self.level * math.sqrt(0.02 * scatter / math.sqrt(self.counts.sum()))
-            excess = attempt.roughness() / (allowed * tightening)
-            if excess > 1 and not patience.spent(excess, solution.work):
-                mesh, before = self.refined(attempt, solution, excess), mesh
-                if mesh != before:
-                    continue
-            change = float(np.sum(abs(squares - last_squares) / self.noise**2))
-            exact = scatter < 10 * tolerance and (self.fitted < self.counts / 2).all()
-            settled = (self.level < 2e-3 and change < 0.3) or (self.level < 0.2 and exact)
-            last_squares = squares
-            if not settled and self.level > LAST_LEVEL:
-                self.level, patience = self.level / 10, Patience()
-            elif (reason := self.judge(*solved)) is not None:
-                return reason
-            elif excess > 1 or tightening < 1e-6:
-                return NO_PROGRESS if solution.leftover < 1e-3 else NO_FIT
-            else:
-                tightening *= excess / 5
-                mesh = self.refined(attempt, solution, 5.0)
+        try:
+            self.solve(first_mesh(self.problem))
+            while self.misses_the_data():
+                self.level *= 3
+                self.solve(self.doubled())
+            self.stiffen()
+            patience = Patience()
+            while (reason := self.judge()) is None:
+                tails = measure_tails(self.patch, self.scales, self.solution.mesh)
+                mesh = self.refined(10.0)
+                if (
+                    patience.spent(largest_tail(tails), self.solution.work + 0.5)
+                    or mesh == self.solution.mesh
+                ):
+                    return NO_PROGRESS if self.solution.leftover < 1e-3 else NO_FIT
+                self.solve(mesh)
+        except TooLargeError:
+            if hasattr(self, "solution"):
+                self.judge()
+            return TOO_LARGE
+        except FloatingPointError:
+            return NO_FIT
+        return reason
 
-    def refined(self, attempt: Attempt, solution: Solution, excess: float) -> Mesh:
+    def stiffen(self) -> None:
+        """Lower the data's weight until that no longer changes how well they are fitted."""
+        last = math.inf
+        while True:
+            self.resolve()
+            exact = self.scatter < 10 * self.session.options.tolerance
+            if exact and self.level < 0.2 and (self.fitted < self.counts / 2).all():
+                return
+            # The bending that remains is a hundredth of what the last level removed.
+            squares = self.squares(self.attempt)
+            change = float(np.sum(abs(squares - last) / self.noise**2))
+            bound = max(3.0, 1e-3 * (float(np.sum(squares / self.noise**2)) - self.counts.sum()))
+            if (self.level < 0.02 and change < bound) or self.level < LAST_LEVEL:
+                return
+            last, self.level = squares, self.level / 10
+            self.solve(self.solution.mesh)
+
+    def resolve(self) -> None:
+        """On too coarse a mesh, the fit can lower the equations' residual by making the solution
+        smoother. Refine until that gains far less than it costs in the data."""
+        patience = Patience()
+        while True:
+            allowed = self.level * math.sqrt(0.03 * self.scatter / math.sqrt(self.counts.sum()))
+            excess = self.attempt.roughness() / allowed
+            if excess < 1 or patience.spent(excess, self.solution.work):
+                return
+            if (mesh := self.refined(excess)) == self.solution.mesh:
+                return
+            self.solve(mesh)
+
+    @property
+    def scatter(self) -> float:
+        """The data's distance from the fit, or their noise if that is larger, relatively."""
+        found = self.relative(np.sqrt(self.squares(self.attempt) / self.counts))
+        return max(found, self.noise_level, self.session.options.tolerance)
+
+    def misses_the_data(self) -> bool:
+        """Whether the data hold much that the model, at its most pliable so far, has not seen."""
+        model, problem = FeatureModel.of([self.patch]), self.problem
+        if self.level > 1e3 or len(self.patch[0].weights) > min(self.counts.max(), 3000):
+            return False
+        return any(
+            judge_fit(problem, model, replace(entry, noise=None), 0.0, 0.0)[1] > 0.2 * spread
+            for entry, spread in zip(problem.observations, self.spreads, strict=True)
+        )
+
+    def doubled(self) -> Mesh:
+        mesh = self.solution.mesh
+        tails = [
+            Tail(np.ones(line.segments), np.ones(line.segments), np.zeros(line.segments))
+            for line in mesh
+        ]
+        return refine_mesh(
+            self.problem, mesh, tails, 0.0, 1e-9, highest_degrees(self.problem, 1e-5)
+        )
+
+    def refined(self, excess: float) -> Mesh:
         """A mesh on which the truncation should be smaller by the given factor."""
-        tails, _ = attempt.probe(measure_tails(solution.patch, self.scales, solution.mesh))
+        solution = self.solution
+        tails, _ = self.attempt.probe(measure_tails(solution.patch, self.scales, solution.mesh))
         worst = largest_tail(tails)
         target = max(worst / excess / 2, FINEST_TARGET)
         highest = highest_degrees(self.problem, min(target, 1e-5))
@@ -157,14 +206,12 @@ class Inference:
             FeatureModel.of([self.patch]), "an unfinished fit", parameters=found
         )
 
-    def solve(self, mesh: Mesh) -> tuple[Attempt, Solution, Reduced]:
+    def solve(self, mesh: Mesh) -> None:
         """The fit at the present level, with the noise and the smoothing brought up to date."""
         attempt = Attempt(self.session, self.problem, mesh, self.terms, self.patch, self.scales)
         smoothed = any(unknown.learned for unknown in self.problem.unknowns)
         for _ in range(4):
             solution, reduced = self.optimise(attempt)
-            if not math.isfinite(solution.leftover):
-                break
             before = np.append(self.noise, self.smoothing)
             if np.isnan(self.stated).any():
                 self.estimate_noise(attempt, reduced)
@@ -174,7 +221,8 @@ class Inference:
                 break
         else:
             solution, reduced = self.optimise(attempt)
-        return attempt, solution, reduced
+        self.attempt, self.solution, self.reduced = attempt, solution, reduced
+        self.adopt(solution)
 
     def weigh(self, attempt: Attempt) -> Tensor:
         """Set the weights of the terms that are not physics, and return the features' damping."""
@@ -184,6 +232,9 @@ class Inference:
             weights[placed.term.name] = unit / noise
         for index, scale in enumerate(self.session.scales.scale.tolist()):
             weights[f"{SMOOTHNESS} {index}"] = unit * self.smoothing / scale
+        attempt.system.cell_weights = self.scales.new_tensor(
+            corner_weights(self.problem, attempt.mesh)
+        )
         # Where neither data nor conditions reach, features of high degree should stay small.
         caution = np.concatenate(attempt.numbering.per_feature(feature_caution)).clip(max=1e4)
         tiny = np.full(len(self.problem.learned), 1e-14)
@@ -194,10 +245,12 @@ class Inference:
         precision = max(
             self.noise_level / math.sqrt(self.counts.sum()), self.session.options.tolerance
         ) * max(self.level, 0.01)
-        damping, blind = self.weigh(attempt), 1e-6 * self.level
+        damping, blind = self.weigh(attempt), max(1e-8 * self.level, self.unit)
         fit, reduced = fit_data(
             attempt.system, attempt.start, damping, blind, precision, 20, self.session
         )
+        if not math.isfinite(fit.leftover):
+            raise FloatingPointError
         attempt.start = fit.weights
         return attempt.conclude(fit), reduced
 
@@ -217,7 +270,7 @@ class Inference:
             signs = torch.randint(2, (sum(sizes),), generator=generator, device=rows.device) * 2 - 1
             signal = torch.zeros_like(rows)
             signal[: len(signs)] = 1e-7 * self.level * signs
-            step = reduced.step(signal, fit.weights, bounded=False)
+            step = reduced.step(signal, fit.weights, trust=None)
             moved = fit.state.weighted(attempt.system.residuals(fit.weights + step)) - rows
             followed = (moved[: len(signs)] * signs / (1e-7 * self.level)).split(sizes)
             fitted += [float(part.sum()) / probes for part in followed]
@@ -256,9 +309,10 @@ class Inference:
         # Gains too small to mean anything would only keep the fit from settling.
         self.smoothing = centre * 4.0 ** (best if costs[best] < costs[0] - 0.3 else 0)
 
-    def judge(self, attempt: Attempt, solution: Solution, reduced: Reduced) -> str | None:
+    def judge(self) -> str | None:
         """Offer the fit with its error, and say why to stop, unless a finer mesh would help."""
-        session, problem = self.session, solution.problem
+        session, problem = self.session, self.problem
+        attempt, solution, reduced = self.attempt, self.solution, self.reduced
         if not np.isnan(self.stated).any():
             self.estimate_noise(attempt, reduced)  # for the degrees of freedom
         unit = attempt.system.stated_weights[PRIOR]  # as it was when `reduced` was made
@@ -327,3 +381,15 @@ def feature_caution(joined: JoinedLine) -> Reals:
     caution = np.ones(joined.count)
     caution[joined.numbers] = 2.0**degrees
     return caution
+
+
+def corner_weights(problem: Problem, mesh: Mesh) -> Reals:
+    """Conditions that disagree at a corner leave a residual there on any mesh, and the constants
+    would be drawn to whatever lowers it. So corner cells count for less as they shrink."""
+    touching, shares = [], []
+    for line, axis in zip(mesh, problem.axes, strict=True):
+        at_corner = np.isin(line.edges, list(corners(line, axis.breaks)))
+        touching.append((at_corner[:-1] | at_corner[1:])[None].astype(int))
+        shares.append(line.widths[None] / line.length)
+    volumes = combine_axes(shares, np.multiply)[0]
+    return np.where(combine_axes(touching, np.add)[0] > 1, np.minimum(1.0, 16 * volumes), 1.0)

@@ -37,6 +37,7 @@ class Unknown:
     name: str
     axes: tuple[int, ...]
     learned: bool = False  # it has no equation, and is the smoothest field that fits the data
+    region: "Formula | None" = None  # true where it has a meaning: the geometry, or one material
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,15 @@ class Integral:
     variables: tuple[tuple[str, Formula, Formula], ...]  # name, from, to; the outermost first
 
 
-Input: TypeAlias = Jet | Integral | str
+@dataclass(frozen=True)
+class Normal:
+    """One component of the unit vector along which a level function rises."""
+
+    level: Formula
+    axis: int
+
+
+Input: TypeAlias = Jet | Integral | Normal | str
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,10 @@ class Term:
     residual: Formula
     free: tuple[int, ...]
     fixed: Pins = ()
-    where: Formula | None = None  # true on the part of the face where it holds
+    where: Formula | None = None  # true on the part of its place where it holds
+    surface: Formula | None = (
+        None  # if given, it holds only where this level function turns positive
+    )
 
 
 @dataclass(frozen=True)
