@@ -1,11 +1,6 @@
-"""The `pinngen` command. Each module here adds its subcommands to `main`."""
+"""The `pinngen` command."""
 
-import importlib
-import pkgutil
-
+from pinngen.cli import compare, operators, sample  # noqa: F401  (each adds its subcommands)
 from pinngen.cli.commands import main
-
-for module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{module.name}")
 
 __all__ = ["main"]
