@@ -23,7 +23,7 @@ from pinngen.operators.simulation.datasets import simulate_into
 from pinngen.spec import make_spec
 
 SPECS = Path(__file__).parents[1] / "specs" / "operators"
-FEW = {"values": 64, "held_out_values": 12, "trajectories": 1}
+FEW = {"values": 64, "held_out_values": 12, "trajectories": 1, "seed": 1}
 # What replaces each spec's own entries, so that a small grid resolves the solutions.
 SMALLER = {
     "reaction_diffusion": {

@@ -39,7 +39,8 @@ class Check:
     film: Array  # (equation, shown frames, *space)
 
     def lines(self, tolerance: float) -> list[str]:
-        return [
+        constants = ", ".join(f"{name} = {value:g}" for name, value in self.file.constants.items())
+        return [f"{self.file.path}, with {constants or 'no constants'}"] + [
             f"{'ok' if value <= tolerance else 'FAILS':6}{equation.text}\n"
             f"      relative residual {value:.2e}, largest at "
             + ", ".join(f"{name} = {at:.4g}" for name, at in worst.items())
@@ -84,7 +85,8 @@ def check_file(family: Family, path: Path, trajectory: int, given: Mapping[str, 
             film += [residuals[frame - start].copy()] * (frame in shown)
     worst = []
     for heights, places in np.transpose(peaks, (2, 1, 0)):
-        frame = int(heights.argmax())
+        edge = int(count > 2)  # a one-sided stencil magnifies faults from frames away
+        frame = edge + int(heights[edge : count - edge].argmax())
         index = np.unravel_index(int(places[frame]), shape[1:])
         place = {e.name: x[i] for e, x, i in zip(system.space, file.nodes, index, strict=True)}
         worst.append(place | ({system.time: float(file.times[frame])} if system.time else {}))

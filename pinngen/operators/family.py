@@ -82,6 +82,11 @@ def lower_family(spec: Spec) -> Family:
         if getattr(spec, key, None):
             raise unsupported(spec.place, f"'{key}' in a problem on a grid")
     problem = lower(_rewritten(spec, section))
+    for learned in problem.learned:
+        fix = "give it a range under 'operator: sample', and name it under 'infer'"
+        raise unsupported(learned.place, "on a grid, a parameter with a guess", fix)
+    if problem.tables:
+        raise unsupported(spec.place, "on a grid, a table of values")
     derived: dict[sympy.Symbol, sympy.Expr] = {}
     for parameter in problem.parameters:
         if parameter.value.free_symbols:

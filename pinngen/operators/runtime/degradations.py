@@ -1,27 +1,13 @@
 """Spoils frames in the ways that measurements are spoilt."""
 
-from functools import reduce
-
 import numpy as np
 import torch
-from torch import Tensor
 
+from pinngen.operators.runtime.filters import butterworth
 from pinngen.operators.runtime.settings import Degradation, InversionError
 from pinngen.operators.runtime.system import Frames, System
 
 FEWEST_KEPT = 6  # nodes along an axis
-
-
-def butterworth(values: Tensor, system: System, cutoff: float, order: int) -> Tensor:
-    """`cutoff` is in cycles per node. A bounded axis is mirrored, so that its ends do not mix."""
-    axes, shape = tuple(range(-len(system.space), 0)), values.shape
-    for axis in axes:
-        if not system.space[axis].periodic:
-            values = torch.cat([values, values.flip(axis).narrow(axis, 1, shape[axis] - 2)], axis)
-    squares = reduce(np.add.outer, [np.fft.fftfreq(values.shape[axis]) ** 2 for axis in axes])
-    gain = values.new_tensor(1 / (1 + (squares / cutoff**2) ** order))
-    filtered: Tensor = torch.fft.ifftn(torch.fft.fftn(values, dim=axes) * gain, dim=axes).real
-    return filtered[tuple(map(slice, shape))]
 
 
 def keep_lines(frames: Frames, axis: int, kept: list[int]) -> Frames:

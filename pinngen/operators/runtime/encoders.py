@@ -77,7 +77,7 @@ class BranchTrunkEncoder(nn.Module):
         features = nn.functional.gelu(self.gather(self.branch(x))).flatten(2)
         pooled = features @ (1 + sensors) / len(points)
         weights: Tensor = self.weights(pooled.flatten(1)).unflatten(1, (self.width, -1))
-        return (weights @ basis.T).reshape(x.shape)
+        return torch.matmul(weights, basis.T).reshape(x.shape)
 
 
 class WindowEncoder(nn.Module):

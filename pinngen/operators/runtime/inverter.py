@@ -168,7 +168,7 @@ class Inverter(nn.Module):
             "mean": lambda: self.mean.reshape(-1, *[1] * (network.ndim - 2)).expand_as(network),
             "network": lambda: network,
             "tailored": lambda: self.tailored(weak, inputs, network),
-            "direct": lambda: direct_estimate(weak),
-            "refined": lambda: direct_estimate(weak, network, float(self.spread)),
+            "direct": lambda: direct_estimate(self.system, frames),
+            "refined": lambda: direct_estimate(self.system, frames, network, float(self.spread)),
         }
         return {method: ways[method]() for method in methods}

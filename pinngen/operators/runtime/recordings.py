@@ -3,6 +3,7 @@
 A file holds arrays named after the coordinates and the fields, or has one of PDEInvBench's layouts.
 """
 
+import io
 import math
 import os
 import re
@@ -34,15 +35,15 @@ def data_files(folder: Path) -> list[Path]:
 
 
 def open_arrays(path: Path) -> Any:
-    return np.lib.npyio.NpzFile(path) if path.suffix.lower() == ".npz" else h5py.File(path)
+    if path.suffix.lower() == ".npz":
+        return np.lib.npyio.NpzFile(io.BytesIO(path.read_bytes()))
+    return h5py.File(path, rdcc_nbytes=0)
 
 
 @lru_cache(maxsize=128)
 def open_array(file: "Recording", key: str, process: int) -> Any:
     """Opening costs more than reading a window. A forked process must open its own."""
-    if file.path.suffix.lower() == ".npz":
-        return open_arrays(file.path)[key]
-    return h5py.File(file.path, rdcc_nbytes=0)[key]
+    return open_arrays(file.path)[key]
 
 
 class Recording:
@@ -55,6 +56,9 @@ class Recording:
             stated = dict(file.attrs) if isinstance(file, h5py.File) else {}
             if stated.get("pinngen.format", DATA_FORMAT) != DATA_FORMAT:
                 raise self.fault("its format is newer than this code; upgrade pinngen")
+            is_named_by_value = "solutions" in file and re.fullmatch(NUMBER, path.stem)
+            if is_named_by_value and len(system.sampled) == 1:
+                stated.setdefault(system.sampled[0], path.stem)
             stated |= {name: file[name][()] for name in system.constants if name in file}
             self.constants = self.read_constants(stated | dict(given or {}))
             self.sources, grid = self.find_layout(file)
@@ -81,10 +85,8 @@ class Recording:
             raise self.fault(f"it holds something else where numbers belong ({error})") from None
 
     def read_constants(self, stated: Mapping[str, Any]) -> dict[str, float]:
-        """From the file's contents, or else from its name: `kdv_delta=0.9.h5`, or `107.h5`."""
+        """From the file's contents, or else from its name: `kdv_delta=0.9.h5`."""
         system, stem, found = self.system, self.path.stem, {}
-        if len(system.sampled) == 1 and re.fullmatch(NUMBER, stem):
-            found[system.sampled[0]] = float(stem)
         for name in system.constants:
             if name in stated:
                 found[name] = float(np.asarray(stated[name]).item())
@@ -187,11 +189,8 @@ class Recording:
             return tuple(np.linspace(low, high, size, endpoint=not periodic).tolist())
         line = self.read_line(file, key, size)
         slack, span = 1e-6 * (high - low), line[-1] - line[0]
-        if periodic:  # where the period starts does not matter
-            fits = -slack < high - low - span < 1.5 * np.diff(line).max()
-        else:
-            fits = low - slack < line[0] and line[-1] < high + slack
-        if not fits:
+        inside = periodic or (low - slack < line[0] and line[-1] < high + slack)
+        if not (inside and -slack < high - low - span < 2.5 * np.diff(line).max()):
             spans = f"{line[0]:g} to {line[-1]:g}, but the spec's from {low:g} to {high:g}"
             raise self.fault(f"its {name} runs from {spans}")
         return tuple(line.tolist())

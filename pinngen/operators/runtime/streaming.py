@@ -60,13 +60,7 @@ class Batches(Dataset[Frames]):
             file.require_targets()
             if not same_grid(file, files[0]):
                 raise file.fault(f"its grid differs from that of {files[0].path.name}")
-        groups = sorted({tuple(sorted(file.constants.items())) for file in files})
-        self.files = files
-        if share.parameters < 1:  # spread over the range; files with equal constants go together
-            keys = groups if len(groups) > 1 else files
-            count = math.ceil(share.parameters * len(keys))
-            chosen = {keys[int((i + 0.5) * len(keys) / count)] for i in range(count)}
-            self.files = [f for f in files if chosen & {f, tuple(sorted(f.constants.items()))}]
+        self.files = share_of_files(files, share.parameters)
         self.starts = [window_starts(file, settings, share.time) for file in self.files]
         counts = [math.ceil(share.initial_conditions * file.count) for file in self.files]
         sizes = (count * len(starts) for count, starts in zip(counts, self.starts, strict=True))
@@ -113,3 +107,15 @@ def same_grid(one: Recording, other: Recording) -> bool:
         len(a) == len(b) and np.allclose(a, b, rtol=0, atol=1e-6 * (a[-1] - a[0]))
         for a, b in zip(one.nodes, other.nodes, strict=True)
     )
+
+
+def share_of_files(files: list[Recording], share: float) -> list[Recording]:
+    """Spread over the sampled values. Files with the same values are kept or dropped together."""
+    values = [
+        tuple(file.constants[name] for name in file.system.sampled) or (index,)
+        for index, file in enumerate(files)
+    ]
+    distinct = sorted(set(values))
+    count = math.ceil(share * len(distinct))
+    chosen = {distinct[(2 * i + 1) * len(distinct) // (2 * count)] for i in range(count)}
+    return [file for file, value in zip(files, values, strict=True) if value in chosen]

@@ -25,9 +25,11 @@ from pinngen.operators.runtime.learning import (
     write_json,
 )
 from pinngen.operators.runtime.recordings import Recording, data_files
+from pinngen.operators.runtime.residuals import GridResiduals
 from pinngen.operators.runtime.settings import SPLITS, InversionError, Settings
 from pinngen.operators.runtime.streaming import Batches, stack_windows, window_length, window_starts
 from pinngen.operators.runtime.system import System
+from pinngen.operators.runtime.weak import WeakForm
 from pinngen.runtime.files import describe_os_error, replacing
 
 
@@ -70,8 +72,8 @@ def evaluate_splits(
 
 def estimate_trajectories(
     model: Inverter, paths: Sequence[Path], method: str
-) -> Iterator[tuple[Path, int, Tensor]]:
-    """Scaled targets for each trajectory: the median over a batch of windows spread along it."""
+) -> Iterator[tuple[Path, int, Tensor, float]]:
+    """Each trajectory's scaled targets and their misfit: medians over windows spread along it."""
     system, settings = model.system, model.settings
     files = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
     for path in files:
@@ -81,10 +83,11 @@ def estimate_trajectories(
         for trajectory in range(file.count):
             windows = [(file, trajectory, start) for start in starts]
             frames = stack_windows(windows, window_length(system, settings))
-            scaled = model.estimate(move_data_to_device(frames, model.mean.device), [method])[
-                method
-            ]
-            yield path, trajectory, scaled.median(0, keepdim=True).values.cpu()
+            frames = move_data_to_device(frames, model.mean.device)
+            windowed = model.estimate(frames, [method])[method]
+            scaled = windowed.median(0, keepdim=True).values
+            misfit = WeakForm(GridResiduals(system, frames)).misfit(scaled.expand_as(windowed))
+            yield path, trajectory, scaled.cpu(), float(misfit.median().sqrt())
 
 
 def write_estimates(model: Inverter, paths: Sequence[Path], method: str, out: Path) -> None:
@@ -98,16 +101,18 @@ def write_estimates(model: Inverter, paths: Sequence[Path], method: str, out: Pa
             (target,) = system.targets
             maps = {
                 f"{path}:{trajectory}": np.where(scaled[0, 0] > 0, target.high, target.low)
-                for path, trajectory, scaled in found
+                for path, trajectory, scaled, _ in found
             }
             np.savez_compressed(stream, allow_pickle=False, **maps)
             return
         text = io.StringIO()
         table = csv.writer(text, lineterminator="\n")
-        table.writerow(["file", "trajectory", *(target.name for target in system.targets)])
-        for path, trajectory, scaled in found:
+        table.writerow(
+            ["file", "trajectory", *(target.name for target in system.targets), "misfit"]
+        )
+        for path, trajectory, scaled, misfit in found:
             name = f"./{path}" if str(path)[0] in "=+-@" else path  # no formula for a spreadsheet
-            table.writerow([name, trajectory, *map(float, system.values(scaled).values())])
+            table.writerow([name, trajectory, *map(float, system.values(scaled).values()), misfit])
         stream.write(text.getvalue().encode())
 
 

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinngen.operators.runtime.filters import despike
 from pinngen.operators.runtime.residuals import GridResiduals, along
 from pinngen.operators.runtime.stencils import Array, Nodes
-from pinngen.operators.runtime.system import GridFormula
+from pinngen.operators.runtime.system import Frames, GridFormula, System
 
-SIGNAL_TO_NOISE = 30  # the power, against that of the shortest waves, from which a band is used
+SIGNAL_TO_NOISE = 30  # the power, against that of short waves, from which a band is used
 FARTHEST = 3.0  # a scaled estimate stays within one range's width of the range
+RANGE_SPREAD = 0.5  # of a scaled target about the middle, before any data are seen
 GAUSS_NEWTON_STEPS = 40
 FIELD_STEPS = 150
 
@@ -77,7 +79,10 @@ class WeakForm:
         """1 for waves where the data stand clear of noise, which would bias least squares."""
         fields = [self.project(self.grid.fields[name]) for name in self.system.observed]
         power = torch.stack(fields, 1).detach() ** 2
-        floor = power[..., self.cycles > 0.75 * self.cycles.max()].mean(-1, keepdim=True)
+        # Not the very shortest waves, since a filter may have taken the noise out of those.
+        share = self.cycles / self.cycles.max()
+        floor = power[..., (share > 0.4) & (share < 0.7)].mean(-1, keepdim=True)
+        floor = floor + 1e-14 * power.amax(-1, keepdim=True)
         clear = (self.band_means(power) >= SIGNAL_TO_NOISE * floor).all(1, keepdim=True)
         return (clear | (self.bands[:, 0] > 0)).to(power.dtype)
 
@@ -89,14 +94,24 @@ class WeakForm:
         return (self.trust * residual**2).sum((1, 2)) / size
 
 
-def direct_estimate(weak: WeakForm, prior: Tensor | None = None, spread: float = 1.0) -> Tensor:
+def direct_estimate(
+    system: System, frames: Frames, prior: Tensor | None = None, spread: float = RANGE_SPREAD
+) -> Tensor:
     """The scaled targets by least squares. A network's answer, with its usual error, is a prior."""
-    if weak.system.infers_field:
+    weak = WeakForm(GridResiduals(system, despike(frames, system)))
+    if system.infers_field:
         return direct_field(weak, prior)
-    system, times = weak.system, weak.grid.frames.times
-    count = len(system.targets)
-    centre = times.new_zeros(len(times), count) if prior is None else prior
-    scaled = centre.clamp(-1, 1)
+    middle = frames.times.new_zeros(len(frames.times), len(system.targets))
+    if prior is None:
+        return gauss_newton(weak, middle, middle, RANGE_SPREAD)
+    # The data speak first, since a confident prior has a minimum of its own.
+    unaided = gauss_newton(weak, prior.clamp(-1, 1), middle, RANGE_SPREAD)
+    return gauss_newton(weak, unaided, prior, spread)
+
+
+def gauss_newton(weak: WeakForm, scaled: Tensor, centre: Tensor, spread: float) -> Tensor:
+    """Generalised least squares from `scaled`, with a prior about `centre`."""
+    system = weak.system
     for _ in range(GAUSS_NEWTON_STEPS):
         values, residual = system.values(scaled), weak.residual(scaled)
         slopes = [
@@ -110,7 +125,7 @@ def direct_estimate(weak: WeakForm, prior: Tensor | None = None, spread: float =
         jacobian = torch.stack(slopes, -1).flatten(1, 2)
         weighted = (jacobian * weight.flatten(1)[..., None]).mT
         # The prior has heavy tails, as a network is far more wrong away from its training data.
-        pull = (1e-9 if prior is None else 1.0) / (spread**2 + (scaled - centre) ** 2)
+        pull = 1 / (spread**2 + (scaled - centre) ** 2)
         normal = weighted @ jacobian
         damping = 1e-12 * normal.diagonal(dim1=1, dim2=2)
         gradient = (weighted @ residual.flatten(1)[..., None])[..., 0] + pull * (scaled - centre)

@@ -30,7 +30,8 @@ class NodalSpace:
     def __init__(self, lines: Sequence[GridLine], rough: bool = False) -> None:
         self.lines, self.shape = lines, tuple(len(line.nodes) for line in lines)
         self.size = math.prod(self.shape)
-        self.sides, self.accuracy = ((1, -1), 2) if rough else ((0,), ACCURACY)
+        self.sides: tuple[int, ...] = (1, -1) if rough else (0,)
+        self.accuracy = 2 if rough else ACCURACY
         self.matrices: dict[tuple[tuple[int, ...], int], Any] = {}
 
     def matrix(self, orders: tuple[int, ...], side: int) -> Any:

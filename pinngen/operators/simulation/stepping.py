@@ -84,7 +84,7 @@ class Member:
         """Each row with the lines of its block that it fills, and the nodes where it holds."""
         owner = np.zeros(self.shape, dtype=int)
         source = np.tile(np.arange(self.space.size), (self.shape[0], 1))
-        index = np.arange(math.prod(self.space.shape)).reshape(self.space.shape)
+        index: Any = np.arange(math.prod(self.space.shape)).reshape(self.space.shape)
         for number, row in enumerate(self.splitting.rows):
             if row.face is None or row.where is None:
                 owner[row.block] = number
