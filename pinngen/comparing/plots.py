@@ -32,14 +32,15 @@ def draw_errors(title: str, curves: Mapping[str, Sequence[Curve]], threshold: fl
     for name, (dashes, colour) in zip(best[:MOST_CURVES], styles, strict=False):
         for rank, curve in enumerate(drawn[name]):
             bold = rank == len(drawn[name]) // 2
-            look = {
+            look: dict[str, Any] = {
                 "color": colour,
                 "alpha": 1 if bold else 0.25,
                 "linewidth": 1.6 if bold else 0.8,
             }
             line = panel.plot(*np.array(curve).T, dashes, marker="o", markevery=[-1], **look)
             lines += line * bold
-    panel.axhline(threshold, color="grey", linewidth=0.8)
+    if lines:
+        panel.axhline(threshold, color="grey", linewidth=0.8)
     left_out = f" (the best {MOST_CURVES} variants)" * (len(best) > MOST_CURVES)
     panel.set(ylabel="estimated relative L2 error", title=title + left_out)
     panel.grid()

@@ -92,8 +92,8 @@ def shown(value: Document) -> str:
 
 def grid_points(grid: Grid) -> Iterator[tuple[list[str], list[Change]]]:
     """Every combination of the values, and words for it."""
-    for key, values in grid.items():
-        if not isinstance(values, list) or not values:
+    for key, listing in grid.items():
+        if not isinstance(listing, list) or not listing:
             fix = "write it like 'network.width: [20, 50]'"
             raise InputError(key.place, f"'{shortened(key)}' in a grid takes a list of values", fix)
     if math.prod(map(len, grid.values())) > MOST_VARIANTS:
@@ -140,10 +140,12 @@ def read_study(file: Path, vary: Sequence[str] = (), seeds: int | None = None) -
             raise too_many(place)
         variants[name] = Variant(name, base, changes, chosen or own, file)
 
-    for name, body in (settings["variants"] or {Text("", spec.place): {}}).items():
+    for name, body in (
+        settings["variants"] or {Text("", settings.stated.get("grid", place)): {}}
+    ).items():
         stated = dict(entries(name, body))
         own = {key: stated.pop(key) for key in list(stated) if key in ("grid", "seeds")}
-        local = Settings(name, own, COMPARE | {"seeds": (seed_list, settings["seeds"])})
+        local = Settings(name, own, {**COMPARE, "seeds": (seed_list, settings["seeds"])})
         for words, point in grid_points(grid | local["grid"]):
             label = " ".join([name, *words]).strip() or "as stated"
             add(label, [*changes_of(stated), *point], local["seeds"], name.place)

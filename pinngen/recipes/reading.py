@@ -15,6 +15,7 @@ from pinngen.spec.text import Text, shortened, suggestion
 Reader = Callable[[Text, "Document"], Any]
 Fields = Mapping[str, tuple[Reader, Any]]  # each key's reader and default
 
+_DIGITS = "write numbers with no commas, and '.' for a decimal point: 3000, 0.5, 1e-3"
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -41,7 +42,10 @@ class Settings(dict[str, Any]):
 
 def unknown(word: Text, what: str, choices: Collection[str]) -> InputError:
     listed = f"choose from {shortened(', '.join(choices), 400)}" if choices else "leave it out"
-    fix = "; ".join(filter(None, [suggestion(word, choices), listed])).replace("?;", "? Or")
+    near = suggestion(word, choices)
+    fix = f"{near} Or {listed}" if near else listed
+    if word[:1].isdigit():  # in {steps: 3,000}, YAML ends the entry at the comma
+        fix = _DIGITS
     return InputError(word.place, f"'{shortened(word)}' is not {what}", fix)
 
 
@@ -70,8 +74,7 @@ def number(wanted: str, test: Callable[[float], bool], kind: type = float) -> Re
         found = float(plain.replace("_", "")) if _NUMBER.fullmatch(plain) else math.nan
         if not (math.isfinite(found) and test(found)):
             cause = f"'{key}' must be {wanted}, not '{shortened(written)}'"
-            fix = "write digits with no commas, and '.' for a decimal point: 3000, 0.5, 1e-3"
-            raise InputError(written.place, cause, fix if math.isnan(found) else "")
+            raise InputError(written.place, cause, _DIGITS if math.isnan(found) else "")
         return kind(found)
 
     return read

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +10,6 @@ from torch import Tensor
 from pinngen.runtime.formulas import Provider, apply_formula, by_autograd, take_jets
 from pinngen.runtime.network import NetworkModel
 from pinngen.runtime.network_loss import TermSample
-from pinngen.runtime.problem import Jet
 from pinngen.runtime.recipe.objective import Differentiation
 
 
@@ -37,7 +37,7 @@ class TapedLoss:
 
         points = sample.points.to(weights.dtype)
         jets = [jet for term in sample.terms for jet in term.residual.jets]
-        known: dict[Jet | str, Tensor] = dict(zip(self.learned, weights[count:], strict=True))
+        known: dict[Any, Tensor] = dict(zip(self.learned, weights[count:], strict=True))
         known.update(take_jets(self.derivatives.provider(function), points, jets).items())
         values = [apply_formula(model.problem, t.residual, points, known) for t in sample.terms]
         return sample.weigh(values).to(weights.dtype)

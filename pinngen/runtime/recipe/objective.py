@@ -213,7 +213,8 @@ class Objective:
             return rows.view_as(rest[0]), weighted @ rows, linear.pull_back(weighted)
 
         kind = id(sample.terms), len(sample.points), len(emphasis)
-        replay = self.replays[kind] = self.replays.pop(kind, None) or Replay(compute)
+        replay = self.replays.pop(kind) if kind in self.replays else Replay(compute)
+        self.replays[kind] = replay  # last, as the most recently used
         if len(self.replays) > MOST_REPLAYS:
             del self.replays[next(iter(self.replays))]
         targets = () if sample.targets is None else (sample.targets,)

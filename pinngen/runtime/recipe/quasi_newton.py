@@ -30,7 +30,7 @@ def cubic_minimum(low: LinePoint, high: LinePoint) -> float:
     return low.length + width * (min(max(share, 0.1), 0.9) if math.isfinite(share) else 0.5)
 
 
-def search_line(
+def wolfe_search(
     objective: Objective, start: Evaluation, direction: Tensor, length: float, evaluations: int
 ) -> LinePoint:
     """The lowest point with enough decrease; the start if there is none."""
@@ -79,7 +79,7 @@ class QuasiNewton(RecipeStage):
         while True:
             direction = -self.newton_move(here.gradient, model) if model else -here.gradient
             length = 1.0 if model else 1 / max(1.0, float(here.gradient.abs().sum()))
-            length, _, there = search_line(objective, here, direction, length, self.line_search)
+            length, _, there = wolfe_search(objective, here, direction, length, self.line_search)
             if length:
                 break
             if not model:

@@ -107,7 +107,10 @@ class Replay:
 
     def __call__(self, *arguments: Tensor) -> Sequence[Tensor]:
         self.count += 1
-        if self.count == 2:  # a shape that comes only once is not worth recording
+        if self.count == 1:  # a shape that comes only once is not worth recording
+            self.first = arguments, self.function(*arguments)
+            return self.first[1]
+        if self.count == 2:
             self.record(arguments)
         return self.replay(arguments) if self.steps else self.function(*arguments)
 
@@ -130,7 +133,7 @@ class Replay:
             results = self.function(*self.inputs)
         if not log.replayable:
             return
-        self.results, expected = results, [result.clone() for result in results]
+        self.results = results
         sources = {at: 1 << i for i, a in enumerate(self.inputs) for at in storages_in(a)}
         before = None
         while sources != before:  # a later write makes the earlier ones depend on its sources too
@@ -146,5 +149,6 @@ class Replay:
                 if (mask := max((sources.get(target, 0) for target in call.writes), default=0))
             ]
         self.last = [None] * len(arguments)
-        if not all(map(torch.equal, self.replay(arguments), expected)):
+        # It must reproduce the first call, which it has not seen.
+        if not all(map(torch.equal, self.replay(self.first[0]), self.first[1])):
             self.steps = []

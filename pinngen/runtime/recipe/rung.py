@@ -87,7 +87,8 @@ class Recipe:
 class RecipeRun:
     recipe: Recipe
     objective: Objective
-    stages: list[dict[str, Any]] = field(default_factory=list)
+    step: int = 0  # of the present stage
+    stages: list[dict[str, Any]] = field(default_factory=list)  # those that have ended
     records: list[dict[str, Any]] = field(default_factory=list)
 
     def constants(self) -> dict[str, float]:
@@ -97,13 +98,13 @@ class RecipeRun:
     def train(self, stage: RecipeStage) -> None:
         objective, session = self.objective, self.objective.session
         memory, length, began = objective.memory["stage"], stage.length(objective), session.seconds
-        step, due, stop = 0, 1.0, ""
+        due, stop = 1.0, ""
         while not stop:
             if session.seconds > (cap := session.options.max_seconds):
                 stop = f"the cap of {cap:g} s ran out"
                 break
-            found, stop = stage.advance(objective, memory, step)
-            step += 1
+            found, stop = stage.advance(objective, memory, self.step)
+            step = self.step = self.step + 1
             stop = stop or "it reached its limit" * (step == length)
             if stop or step >= due:
                 due = min(step * RECORD_GROWTH, step + length / FEWEST_RECORDS)
@@ -112,7 +113,8 @@ class RecipeRun:
                 session.report(stage.name, detail, step / length, self.constants())
         memory.clear()
         objective.in_use.clear()  # the next stage may want no batches
-        entry = {"method": stage.name, "steps": step, "stopped": stop}
+        entry = {"method": stage.name, "steps": self.step, "stopped": stop}
+        self.step = 0
         self.stages.append(entry | {"seconds": session.seconds - began})
 
     def record(self, step: int, found: Evaluation) -> None:
