@@ -4,6 +4,10 @@ import sympy
 
 from pinngen.analysis.records import Plan, Problem, Rung
 from pinngen.analysis.trial import trial_functions
+
+relies_on_data = lambda p: (
+    len(p.coordinates) > 1 and sum(t.kind == "condition" for t in p.terms) < 3
+)
 from pinngen.spec import Spec
 
 # A cell's features multiply with each coordinate; past this many, only a selection is affordable.
@@ -28,7 +32,9 @@ def make_plan(problem: Problem, spec: Spec | None = None) -> Plan:
             "Frozen polynomial features over the whole domain, fitted to the data while the "
             "equations gain weight until they hold: the maximum-likelihood fit."
         )
-        rungs = [Rung("inference", "FittedFeatures", {}, reason)]
+        rungs = [
+            Rung("inference", "FittedFeatures", {"free_state": relies_on_data(problem)}, reason)
+        ]
     elif axes > MOST_MESHED_AXES:
         reason = f"{axes} coordinates are too many for a mesh"
         rungs = [sparse_rung(reason, most_weights=4200), deep]
@@ -117,6 +123,7 @@ def find_breaks(problem: Problem) -> tuple[tuple[sympy.Expr, ...], ...]:
             for call in part.atoms(sympy.Min, sympy.Max):
                 switches |= {a - b for a in call.args for b in call.args if a != b}
     constants = {parameter.symbol for parameter in problem.parameters}
+    constants -= {entry.symbol for entry in problem.learned}
     breaks = []
     for coordinate in problem.coordinates:
         symbol, found = coordinate.symbol, set()

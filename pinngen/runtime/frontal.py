@@ -133,10 +133,11 @@ class Factors:
 
     def solve(self, values: Tensor) -> Tensor:
         """The least-squares solution for one value per row."""
-        return self.substitute(self.rotate(values))[:, 0]
+        return self.substitute(self.rotate(values[:, None]))[:, 0]
 
-    def rotate(self, values: Tensor) -> list[Tensor]:
-        """Each front's right-hand side for the triangular factor."""
+    def rotate(self, values: Tensor, damped: Tensor | None = None) -> list[Tensor]:
+        """Each front's right-hand sides for the triangular factor, from `(rows, sides)` values
+        and those for the damping rows."""
         fronts, strips = self.order.fronts, self.order.strips
         rotated: list[Tensor] = []
         for front, (factors, scalars) in zip(fronts, self.reflectors, strict=True):
@@ -144,9 +145,13 @@ class Factors:
             parts = [values[strip.first_row : strip.first_row + strip.rows] for strip in own]
             for child in front.children:
                 pivots = fronts[child].pivots
-                parts.append(rotated[child][pivots : pivots + fronts[child].passed, 0])
-            column = torch.cat([*parts, values.new_zeros(front.pivots)])[:, None]
-            rotated.append(torch.ormqr(factors, scalars, column, transpose=True))
+                parts.append(rotated[child][pivots : pivots + fronts[child].passed])
+            if damped is None:
+                parts.append(values.new_zeros(front.pivots, values.shape[1]))
+            else:
+                parts.append(damped[front.columns[: front.pivots]])
+            sides = torch.ormqr(factors, scalars, torch.cat(parts), transpose=True)
+            rotated.append(sides[: front.pivots + front.passed])
         return rotated
 
     def substitute(self, rotated: Sequence[Tensor]) -> Tensor:
@@ -166,13 +171,3 @@ class Factors:
         """The triangular factor for the last columns, with all others eliminated."""
         pivots = self.order.fronts[-1].pivots
         return self.reflectors[-1][0][pivots - count : pivots, pivots - count : pivots].triu()
-
-    def log_determinant(self) -> float:
-        pairs = zip(self.order.fronts, self.reflectors, strict=True)
-        diagonal = [factors.diagonal()[: front.pivots] for front, (factors, _) in pairs]
-        return float(torch.cat(diagonal).abs().log().sum())
-
-    def unexplained(self, values: Tensor) -> float:
-        """The sum of squares that the least-squares solution leaves."""
-        pairs = zip(self.order.fronts, self.rotate(values), strict=True)
-        return sum(float(side[f.pivots + f.passed :].square().sum()) for f, side in pairs)

@@ -1,6 +1,5 @@
 """Measurements, priors and smoothness as further blocks of the least-squares system."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -83,22 +82,20 @@ def standard_score(mean: float, deviation: float, value: Tensor) -> Tensor:
     return (value - mean) / deviation
 
 
-def penalty_terms(problem: Problem) -> list[Term]:
-    """Priors on constants, and the roughness of learned fields along each of their axes."""
+def penalty_terms(problem: Problem, free_state: bool) -> list[Term]:
+    """Priors on constants, and the roughness of every field that only the data determine."""
     terms = [
         Term(PRIOR, "penalty", Formula(partial(standard_score, *entry.prior), (entry.name,)), ())
         for entry in problem.learned
         if entry.prior
     ]
     for index, unknown in enumerate(problem.unknowns):
-        for axis in unknown.axes if unknown.learned else ():
+        axes = unknown.axes if unknown.learned else ()
+        if free_state and not unknown.learned and len(unknown.axes) > 1:
+            axes = tuple(axis for axis in unknown.axes if axis != problem.time)
+        for axis in axes:
             jet = Jet(index, along_one_axis(len(problem.axes), axis, SMOOTHED_ORDER))
             per_length = partial(torch.mul, other=problem.axes[axis].length ** SMOOTHED_ORDER)
-            name = f"{SMOOTHNESS} {index}"
-            terms.append(Term(name, "penalty", Formula(per_length, (jet,)), unknown.axes))
+            roughness, name = Formula(per_length, (jet,)), f"{SMOOTHNESS} {index}"
+            terms.append(Term(name, "penalty", roughness, unknown.axes, where=unknown.region))
     return terms
-
-
-def unpenalised_features(problem: Problem, unknown: int) -> int:
-    axes = problem.unknowns[unknown].axes
-    return math.prod(1 if problem.axes[axis].periodic else SMOOTHED_ORDER for axis in axes)

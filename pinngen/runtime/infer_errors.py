@@ -15,7 +15,7 @@ from pinngen.runtime.joined import Numbering
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Observation, Problem
 
-DRAWS = 256
+DRAWS = 128
 LEADING_MODES, MIXED_MODES = 16, 16
 
 
@@ -76,13 +76,20 @@ class Posterior:
         values = weights[system.features :] * reduced.units
         reach = 1 / (directions / values.where(values != 0, 1.0)).abs().amax(dim=1) if count else 0
         root = directions.T * (unit / strengths).where(seen, reach)
-        fronts = factors.order.fronts
-        sides = [unit * normal(front.pivots, DRAWS + count) / DRAWS**0.5 for front in fronts]
+        # Each draw is how the fit would move under other noise, and within what the priors allow.
+        noisy = [
+            weights.new_full((block.shares.numel(), 1), block.term.name in system.stated_weights)
+            for block in system.blocks
+        ]
+        rows = torch.cat(noisy) * unit / DRAWS**0.5
+        rows = rows * normal(len(rows), DRAWS + count)
+        sides = factors.rotate(rows, unit / DRAWS**0.5 * normal(len(weights), DRAWS + count))
         for side in sides:
             side[:, DRAWS:] = 0
         if count:
-            sides[-1][-count:] = 0
-            sides[-1][-count:, DRAWS:] = reduced.matrix @ root
+            pivots = factors.order.fronts[-1].pivots
+            sides[-1][pivots - count : pivots] = 0
+            sides[-1][pivots - count : pivots, DRAWS:] = reduced.matrix @ root
         draws = factors.substitute(sides)[: system.features]
         scaled = draws * system.norms[: system.features, None]
         _, mixes = torch.linalg.eigh(scaled.T @ scaled)

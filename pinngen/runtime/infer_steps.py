@@ -34,7 +34,7 @@ class Reduced:
     def step(self, rows: Tensor, weights: Tensor, trust: float | None = math.inf) -> Tensor:
         """The Gauss-Newton step, to be subtracted. It keeps each constant within its bounds and
         within `trust` times its size, or with None, within nothing."""
-        rotated = self.factors.rotate(rows)
+        rotated = self.factors.rotate(rows[:, None])
         if count := len(self.units):
             learned, values = self.system.problem.learned, weights[self.system.features :]
             bounds = values.new_tensor([[entry.high, entry.low] for entry in learned]).T
@@ -120,7 +120,7 @@ def search_line(
             if not now < last:
                 break
             # The constants are held, so that the correction only restores the equations.
-            rotated = reduced.factors.rotate(rows)
+            rotated = reduced.factors.rotate(rows[:, None])
             pivots = reduced.factors.order.fronts[-1].pivots
             still = (1 - fraction) * step
             rotated[-1][pivots - count : pivots, 0] = reduced.matrix @ (

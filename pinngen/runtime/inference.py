@@ -27,10 +27,10 @@ from pinngen.runtime.fitting import (
 )
 from pinngen.runtime.infer_data import (
     PRIOR,
+    SMOOTHED_ORDER,
     SMOOTHNESS,
     data_terms,
     penalty_terms,
-    unpenalised_features,
 )
 from pinngen.runtime.infer_errors import BandedModel, Posterior, judge_fit
 from pinngen.runtime.infer_steps import Reduced, fit_data
@@ -58,9 +58,11 @@ TOO_UNCERTAIN = "The data leave the solution too uncertain: add measurements or 
 class FittedFeatures:
     """Frozen piecewise-polynomial features and learned constants, over the whole domain."""
 
+    free_state: bool = False  # the data stand in for missing conditions
+
     @torch.no_grad()
     def climb(self, session: Session) -> str:
-        return Inference(session).run()
+        return Inference(session, self.free_state).run()
 
 
 class Inference:
@@ -69,10 +71,10 @@ class Inference:
     solution: Solution
     reduced: Reduced
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, free_state: bool) -> None:
         problem = session.problem
         self.session, self.data = session, data_terms(problem)
-        self.problem = replace(problem, terms=(*problem.terms, *penalty_terms(problem)))
+        self.problem = replace(problem, terms=(*problem.terms, *penalty_terms(problem, free_state)))
         self.terms = [*self.data, *map(Placed, self.problem.terms)]
         self.patch: Patch = offer_constant(session)
         self.scales = session.scales.scale
@@ -209,15 +211,16 @@ class Inference:
     def solve(self, mesh: Mesh) -> None:
         """The fit at the present level, with the noise and the smoothing brought up to date."""
         attempt = Attempt(self.session, self.problem, mesh, self.terms, self.patch, self.scales)
-        smoothed = any(unknown.learned for unknown in self.problem.unknowns)
-        for _ in range(4):
+        smoothed = any(term.name.startswith(SMOOTHNESS) for term in self.problem.terms)
+        for _ in range(2 if attempt.system.order.operations > 1e9 else 5):
             solution, reduced = self.optimise(attempt)
-            before = np.append(self.noise, self.smoothing)
-            if np.isnan(self.stated).any():
+            noise, smoothing = self.noise, self.smoothing
+            if smoothed or np.isnan(self.stated).any():
                 self.estimate_noise(attempt, reduced)
             if smoothed:
                 self.choose_smoothing(attempt)
-            if abs(np.log(np.append(self.noise, self.smoothing) / before)).max() < 0.1:
+            changes = [*np.log(self.noise / noise), math.log(self.smoothing / smoothing) / 3]
+            if max(map(abs, changes)) < 0.1:
                 break
         else:
             solution, reduced = self.optimise(attempt)
@@ -283,31 +286,19 @@ class Inference:
         self.noise = np.where(np.isnan(self.stated), np.maximum(found, floor), self.stated)
 
     def choose_smoothing(self, attempt: Attempt) -> None:
-        """Move the smoothing towards that under which the data are likeliest."""
-        system, weights = attempt.system, attempt.fit.weights
-        rank = sum(
-            count - unpenalised_features(self.problem, index)
-            for index, count in enumerate(attempt.numbering.counts)
-            if self.problem.unknowns[index].learned
+        """MacKay's rule for the likeliest smoothing: the penalty equals the number of degrees of
+        freedom that it leaves to the data."""
+        system, fit = attempt.system, attempt.fit
+        penalty = sum(
+            float((values * weight).square().sum())
+            for block, values, weight in zip(
+                system.blocks, fit.residuals, fit.state.row_weights, strict=True
+            )
+            if block.term.name.startswith(SMOOTHNESS)
         )
-
-        def cost(smoothing: float) -> float:
-            self.smoothing = smoothing
-            damping = self.weigh(attempt)
-            state = system.linearise(weights)
-            factors = system.factorise(state, damping, self.session.check_clock)
-            left = factors.unexplained(state.weighted(state.residuals)) / self.unit**2
-            return left / 2 + factors.log_determinant() - rank * math.log(smoothing)
-
-        centre = self.smoothing
-        costs = {power: cost(centre * 4.0**power) for power in (-1, 0, 1)}
-        while (best := min(costs, key=costs.__getitem__)) in (min(costs), max(costs)):
-            further = best + (1 if best > 0 else -1)
-            if abs(further) > 5 or not 1e-12 < centre * 4.0**further < 1e4:
-                break
-            costs[further] = cost(centre * 4.0**further)
-        # Gains too small to mean anything would only keep the fit from settling.
-        self.smoothing = centre * 4.0 ** (best if costs[best] < costs[0] - 0.3 else 0)
+        freedom = max(0.5, self.fitted.sum() - len(self.problem.learned) - SMOOTHED_ORDER)
+        change = system.stated_weights[PRIOR] * math.sqrt(freedom / (penalty + 1e-300))
+        self.smoothing = min(max(self.smoothing * min(max(change, 1e-2), 10), 1e-14), 1e3)
 
     def judge(self) -> str | None:
         """Offer the fit with its error, and say why to stop, unless a finer mesh would help."""
@@ -392,4 +383,4 @@ def corner_weights(problem: Problem, mesh: Mesh) -> Reals:
         touching.append((at_corner[:-1] | at_corner[1:])[None].astype(int))
         shares.append(line.widths[None] / line.length)
     volumes = combine_axes(shares, np.multiply)[0]
-    return np.where(combine_axes(touching, np.add)[0] > 1, np.minimum(1.0, 16 * volumes), 1.0)
+    return np.where(combine_axes(touching, np.add)[0] > 1, (16 * volumes).clip(1e-4, 1.0), 1.0)

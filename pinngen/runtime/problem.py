@@ -98,9 +98,7 @@ class Term:
     free: tuple[int, ...]
     fixed: Pins = ()
     where: Formula | None = None  # true on the part of its place where it holds
-    surface: Formula | None = (
-        None  # if given, it holds only where this level function turns positive
-    )
+    surface: Formula | None = None  # a level function: it holds where that turns positive
 
 
 @dataclass(frozen=True)
@@ -178,7 +176,8 @@ def equation_orders(problem: Problem) -> list[tuple[int, ...]]:
     orders = [(0,) * len(problem.axes) for _ in problem.unknowns]
     for term in problem.terms:
         for jet in term.residual.jets if term.kind in ("equation", "penalty") else ():
-            orders[jet.unknown] = tuple(map(max, orders[jet.unknown], jet.orders))
+            if term.kind == "equation" or problem.unknowns[jet.unknown].learned:
+                orders[jet.unknown] = tuple(map(max, orders[jet.unknown], jet.orders))
     return orders
 
 

@@ -40,7 +40,7 @@ def climb_ladder(
     best = session.best
     assert best is not None
     estimate = best.accuracy.estimate
-    summary = {
+    summary: dict[str, Any] = {
         "verdict": best.accuracy.verdict(options.tolerance),
         "error_estimate": estimate if math.isfinite(estimate) else None,
         "seconds": session.seconds,
@@ -55,7 +55,9 @@ def climb_ladder(
         **best.findings,
     }
     if problem.exact:
-        summary["error_against_exact"] = error_against_exact(problem, best.model, session)
+        values = {name: entry["value"] for name, entry in summary["parameters"].items()}
+        solved = replace(problem, constants={**problem.constants, **values})
+        summary["error_against_exact"] = error_against_exact(solved, best.model, session)
     return Result(best.model, summary)
 
 
