@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from pinngen.report.picture import INK, PANEL_INCHES, Array
 from pinngen.runtime.problem import Axis, Problem
@@ -44,6 +45,8 @@ def draw_errors(title: str, curves: Mapping[str, Sequence[Curve]], threshold: fl
     left_out = f" (the best {MOST_CURVES} variants)" * (len(best) > MOST_CURVES)
     panel.set(ylabel="estimated relative L2 error", title=title + left_out)
     panel.grid()
+    for axis in panel.xaxis, panel.yaxis:  # the usual labels are mathematical text, which is off
+        axis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
     figure.legend(lines, [name[:50] for name in best[:MOST_CURVES]], loc="outside right upper")
     return figure
 
@@ -75,7 +78,7 @@ def draw_sampler(
         panels[2].set(xlabel=f"segment along {record['axis']}", title="picks")
         draws = record["stride"] * np.arange(len(record["picked"]))
         dots = panels[3].scatter(draws, record["rewards"], 6, np.array(record["picked"]) + 1)
-        panels[3].set(xlabel="draw", title="reward", yscale="log")
+        panels[3].set(xlabel="draw", title="reward", ylim=(0, None))
         figure.colorbar(dots, ax=panels[3], label="segment")
     return figure
 

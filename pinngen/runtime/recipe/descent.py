@@ -43,8 +43,7 @@ class Descent(RecipeStage):
     def advance(
         self, objective: Objective, memory: dict[str, Any], step: int
     ) -> tuple[Evaluation, str]:
-        if self.redraws(step):
-            objective.redraw()
+        if self.renew(objective, step):
             memory.pop("waiting", None)
         objective.use(self.next_batches(objective, memory), step)
         here = objective.evaluate(objective.weights)

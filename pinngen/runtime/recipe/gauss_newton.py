@@ -18,9 +18,7 @@ class GaussNewton(RecipeStage):
     def advance(
         self, objective: Objective, memory: dict[str, Any], step: int
     ) -> tuple[Evaluation, str]:
-        if self.redraws(step):
-            objective.redraw()
-        if not step or self.redraws(step):
+        if self.renew(objective, step):
             objective.use()
         here = objective.evaluate(objective.weights, with_gradient=False)
         if not math.isfinite(here.loss):

@@ -68,9 +68,7 @@ class QuasiNewton(RecipeStage):
     def advance(
         self, objective: Objective, memory: dict[str, Any], step: int
     ) -> tuple[Evaluation, str]:
-        if self.redraws(step):
-            objective.redraw()
-        if not step or self.redraws(step):
+        if self.renew(objective, step):
             objective.use()
             memory["here"] = vars(objective.evaluate(objective.weights))
         here, model = Evaluation(**memory["here"]), memory.setdefault("model", {})

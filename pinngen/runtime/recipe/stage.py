@@ -21,8 +21,11 @@ class RecipeStage(ABC):
     def length(self, objective: Objective) -> int:
         return self.steps
 
-    def redraws(self, step: int) -> bool:
-        return bool(self.resample and step and step % self.resample == 0)
+    def renew(self, objective: Objective, step: int) -> bool:
+        """Draw new points if they are due. True if this step's points are new to the stage."""
+        if due := bool(self.resample and step and step % self.resample == 0):
+            objective.redraw()
+        return due or not step
 
     @abstractmethod
     def advance(
