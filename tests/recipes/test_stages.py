@@ -1,4 +1,6 @@
+import io
 import json
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -8,7 +10,7 @@ from torch.optim import lr_scheduler
 from torch.testing import assert_close
 
 from pinngen.runtime.recipe.objective import Evaluation
-from pinngen.runtime.session import Options
+from pinngen.runtime.session import Options, Session
 
 
 @pytest.mark.parametrize(
@@ -155,3 +157,47 @@ def test_a_seed_fixes_the_result(lab):
 
     assert torch.equal(weights(1), weights(1))
     assert not torch.equal(weights(1), weights(2))
+
+
+def test_a_term_that_is_not_finite_is_named(lab):
+    singular = lab.spec() | {"equations": "u' = 1/sqrt(t)", "exact": {}}
+    summary = lab.train(singular, sampler="grid", stages="lbfgs").summary
+    assert "LBFGS stopped after 1 steps: equation_1 is not finite" in summary["reason"]
+
+
+def test_without_a_reference_the_error_is_still_estimated(lab):
+    solver = lab.solver(stages={"method": "lbfgs", "steps": 40})
+    session = Session(solver.define(), Options(), lambda _: None)
+    replace(solver.ladder()[0], reference=()).climb(session)
+    times = torch.linspace(0, 2, 500, dtype=torch.float64)[:, None]
+    error = (session.best.model(times) - 3 * (-times).exp()).norm() / (3 * (-times).exp()).norm()
+    assert session.best.findings["training"]["estimated_by"] == "the linearised error equation"
+    assert 0.9 * error < session.best.accuracy.estimate < 3 * error
+
+
+@pytest.mark.parametrize("stage", [{"method": "adam", "batch": 5}, {"method": "broyden"}])
+def test_a_few_plain_values_are_all_of_the_state(lab, stage):
+    keys = {
+        "stages": stage | {"resample": 3},
+        "sampler": "ucb",
+        "weighting": ["balanced", "causal"],
+    }
+    (stage, first), (_, second) = lab.start("heat", **keys), lab.start("heat", **keys)
+    for step in range(4):
+        stage.advance(first, first.memory["stage"], step)
+    stored, points = io.BytesIO(), [sample.points for sample in first.samples]
+    torch.save(
+        [first.weights, dict(first.memory), points, first.session.generator.get_state()], stored
+    )
+    second.weights, memory, points, state = torch.load(
+        io.BytesIO(stored.getvalue()), weights_only=True
+    )
+    second.memory.update(memory)
+    second.samples = [replace(s, points=at) for s, at in zip(second.samples, points, strict=True)]
+    second.session.generator.set_state(state)
+    second.in_use.clear()
+    second.use(adapt=False)
+    for objective in first, second:
+        for step in range(4, 8):
+            stage.advance(objective, objective.memory["stage"], step)
+    assert torch.equal(first.weights, second.weights)

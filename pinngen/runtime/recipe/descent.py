@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.recipe.objective import Evaluation, Objective
-from pinngen.runtime.recipe.stage import NOT_FINITE, RecipeStage
+from pinngen.runtime.recipe.stage import RecipeStage, not_finite
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Descent(RecipeStage):
         here = objective.evaluate(objective.weights)
         if not math.isfinite(here.loss):
             objective.weights = memory.get("before", here.weights)
-            return here, NOT_FINITE + (", so its last step was undone: lower lr" if step else "")
+            undone = ", so the last step was undone; try a lower lr" if step else ""
+            return here, not_finite(objective, here) + undone
         rate = self.lr * (self.decay(step, self.length(objective)) if self.decay else 1.0)
         memory["before"] = here.weights
         objective.weights = here.weights - rate * self.direction(here.gradient, memory, step)

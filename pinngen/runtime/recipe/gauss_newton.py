@@ -7,7 +7,7 @@ from typing import Any
 from pinngen.runtime.marquardt import Marquardt
 from pinngen.runtime.network_loss import NetworkLoss
 from pinngen.runtime.recipe.objective import Evaluation, Objective
-from pinngen.runtime.recipe.stage import NOT_FINITE, RecipeStage
+from pinngen.runtime.recipe.stage import RecipeStage, not_finite
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class GaussNewton(RecipeStage):
             objective.use()
         here = objective.evaluate(objective.weights, with_gradient=False)
         if not math.isfinite(here.loss):
-            return here, NOT_FINITE
+            return here, not_finite(objective, here)
         samples = [
             replace(part.sample, factors=part.sample.factors * part.emphasis.sqrt())
             for part in objective.parts

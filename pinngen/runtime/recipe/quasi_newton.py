@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from pinngen.runtime.recipe.objective import Evaluation, Objective
-from pinngen.runtime.recipe.stage import NOT_FINITE, RecipeStage
+from pinngen.runtime.recipe.stage import RecipeStage, not_finite
 
 WOLFE_DECREASE, WOLFE_CURVATURE = 1e-4, 0.9
 
@@ -73,7 +73,7 @@ class QuasiNewton(RecipeStage):
             memory["here"] = vars(objective.evaluate(objective.weights))
         here, model = Evaluation(**memory["here"]), memory.setdefault("model", {})
         if not math.isfinite(here.loss):
-            return here, NOT_FINITE
+            return here, not_finite(objective, here)
         while True:
             direction = -self.newton_move(here.gradient, model) if model else -here.gradient
             length = 1.0 if model else 1 / max(1.0, float(here.gradient.abs().sum()))

@@ -1,12 +1,17 @@
 """One optimiser's turn in a recipe."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 from pinngen.runtime.recipe.objective import Evaluation, Objective
 
-NOT_FINITE = "the loss is not finite"
+
+def not_finite(objective: Objective, found: Evaluation) -> str:
+    squares = objective.mean_squares(found)
+    names = [name for name, value in squares.items() if not math.isfinite(value)]
+    return f"{names[0] if names else 'the loss'} is not finite"
 
 
 @dataclass(frozen=True)
