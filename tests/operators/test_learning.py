@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -196,3 +197,18 @@ def test_residual_finds_where_a_simulation_fails(spec):
     assert re.search(r"largest at x = 1.571, t = 0.(85|875|9)\n", result.stdout)
     assert Image.open("bad_residual/residual.gif").n_frames == 21
     assert Image.open("bad_residual/residual.png").width > 500
+
+
+def test_the_manuals_example(tmp_path, monkeypatch, family):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "operators.md").read_text(), re.S)
+    quick = "steps: 2, test_windows: 4, tailor: {steps: 1}"
+    Path("burgers.yaml").write_text(text := blocks[0].replace("steps: 300", quick))
+    module = link_operator(family(yaml.safe_load(text)))
+    for program, *words in map(shlex.split, blocks[1].splitlines()):
+        if program == "python":
+            assert module.main(words[1:]) == 0
+        elif words[0] != "build":
+            assert pinngen(*words).exit_code == 0
+    for row in csv.DictReader(Path("estimates.csv").read_text().splitlines()):
+        assert float(row["nu"]) == pytest.approx(h5py.File(row["file"]).attrs["nu"], rel=1e-3)

@@ -11,7 +11,7 @@ from pinngen.codegen.files import load_source
 from pinngen.codegen.kernels import render_kernels
 from pinngen.operators.rendering import RESIDUALS, link_operator
 from pinngen.operators.runtime.degradations import degrade
-from pinngen.operators.runtime.settings import Degradation, Settings
+from pinngen.operators.runtime.settings import SPLITS, Degradation, Settings
 from pinngen.operators.runtime.streaming import Batches
 from pinngen.operators.runtime.system import Frames
 from pinngen.operators.runtime.weak import direct_estimate
@@ -132,10 +132,10 @@ def test_direct_estimate_of_two_constants_that_enter_nonlinearly(residuals_of, f
     assert (float(found["d"]), float(found["q"])) == pytest.approx((0.2, 3), rel=1e-4)
 
 
-@pytest.mark.parametrize("split", ["test", "out_of_distribution_extreme"])
+@pytest.mark.parametrize("split", SPLITS)
 def test_direct_estimate_from_simulated_data(residuals_of, burgers, data, split):
     module = residuals_of(burgers())
-    frames = next(Batches(module.define(), data, split, Settings(frames=3)).sample())
+    frames = next(Batches(module.define(), data, split, Settings(frames=3, batch=256)).sample())
     torch.testing.assert_close(
         module.direct(frames)["nu"], frames.constants["nu"], rtol=1e-3, atol=0
     )

@@ -4,7 +4,7 @@ Multiplying by a smooth test function and summing moves each difference onto tha
 summation by parts, so that noise is averaged and not differentiated.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -48,8 +48,8 @@ class WeakForm:
     def __init__(self, grid: GridResiduals) -> None:
         self.grid, self.system = grid, grid.system
         self.equations = [equation for equation in grid.system.equations if equation.slopes]
-        order = max(2, *(max(orders[1:]) for _, orders in grid.system.jets.values()))
-        flatness = 0 if grid.system.infers_field else order  # a field is wanted up to the wall
+        self.order = max(2, *(max(orders[1:]) for _, orders in grid.system.jets.values()))
+        flatness = 0 if grid.system.infers_field else self.order  # a field reaches the wall
         lines = zip(grid.frames.nodes, grid.system.space, strict=True)
         waves = [trial_waves(nodes, extent.period, flatness) for nodes, extent in lines]
         self.matrices = [matrix for matrix, _ in waves]
@@ -74,6 +74,18 @@ class WeakForm:
 
     def band_means(self, values: Tensor) -> Tensor:
         return (values @ self.bands / self.bands.sum(0)) @ self.bands.T
+
+    def band_variances(self, residual: Tensor) -> Tensor:
+        """A band counts for less the more is left unexplained in it, by noise or by truncation."""
+        variance = self.band_means(residual**2)
+        return variance + 1e-14 * variance.amax((1, 2), keepdim=True)
+
+    def pooled_variances(self, residual: Tensor) -> Tensor:
+        """One for each equation, growing with frequency as the highest derivative's would."""
+        growth = (1 + self.cycles**2) ** self.order
+        total = (self.trust * residual**2 / growth).sum(-1, keepdim=True)
+        variance: Tensor = growth * total / self.trust.sum(-1, keepdim=True)
+        return variance
 
     def above_noise(self) -> Tensor:
         """1 for waves where the data stand clear of noise, which would bias least squares."""
@@ -102,14 +114,22 @@ def direct_estimate(
     if system.infers_field:
         return direct_field(weak, prior)
     middle = frames.times.new_zeros(len(frames.times), len(system.targets))
+    # Long waves speak first, then all bands, then the prior: each can have a minimum of its own.
+    scaled = middle if prior is None else prior.clamp(-1, 1)
+    for variances in weak.pooled_variances, weak.band_variances:
+        scaled = gauss_newton(weak, variances, scaled, middle, RANGE_SPREAD)
     if prior is None:
-        return gauss_newton(weak, middle, middle, RANGE_SPREAD)
-    # The data speak first, since a confident prior has a minimum of its own.
-    unaided = gauss_newton(weak, prior.clamp(-1, 1), middle, RANGE_SPREAD)
-    return gauss_newton(weak, unaided, prior, spread)
+        return scaled
+    return gauss_newton(weak, weak.band_variances, scaled, prior, spread)
 
 
-def gauss_newton(weak: WeakForm, scaled: Tensor, centre: Tensor, spread: float) -> Tensor:
+def gauss_newton(
+    weak: WeakForm,
+    variances: Callable[[Tensor], Tensor],
+    scaled: Tensor,
+    centre: Tensor,
+    spread: float,
+) -> Tensor:
     """Generalised least squares from `scaled`, with a prior about `centre`."""
     system = weak.system
     for _ in range(GAUSS_NEWTON_STEPS):
@@ -119,9 +139,7 @@ def gauss_newton(weak: WeakForm, scaled: Tensor, centre: Tensor, spread: float) 
             * target.rate(scaled[:, i, None, None])
             for i, target in enumerate(system.targets)
         ]
-        # A band counts for less the more is left unexplained in it, by noise or by truncation.
-        variance = weak.band_means(residual**2)
-        weight = weak.trust / (variance + 1e-14 * variance.amax((1, 2), keepdim=True) + 1e-300)
+        weight = weak.trust / (variances(residual) + 1e-250)
         jacobian = torch.stack(slopes, -1).flatten(1, 2)
         weighted = (jacobian * weight.flatten(1)[..., None]).mT
         # The prior has heavy tails, as a network is far more wrong away from its training data.
