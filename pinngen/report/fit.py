@@ -102,12 +102,13 @@ class FitPainter:
         panel.legend()
 
 
-def draw_path(name: str, path: Sequence[float], found: Mapping[str, Any], panel: Axes) -> None:
+def draw_path(name: str, path: Sequence[float], summary: Mapping[str, Any], panel: Axes) -> None:
+    found = summary["parameters"][name]
     panel.plot(path, color=INK, marker="." if len(path) < 60 else None)
     panel.axhline(found["value"], color=DOTS, linewidth=1, linestyle="--")
     if 0 < 30 * min(path) < max(path):
         panel.set_yscale("log")
-    value, std = value_and_std(found)
+    value, std = value_and_std(summary, name)
     title = f"{name} = {value}" + (f", {std}" if found.get("std") is None else f" ± {std}")
     panel.set(xlabel="step", title=title)
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -128,7 +129,7 @@ def draw_fit(
                 *(p.parameters[name] for p in history if name in p.parameters),
                 found["value"],
             ],
-            found,
+            summary,
         )
         for name, found in summary["parameters"].items()
     ][: MOST_PANELS // 2]

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+BUILD_MANIFEST = ".pinngen.json"  # lists the files of a generated folder
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:

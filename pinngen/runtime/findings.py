@@ -8,11 +8,13 @@ from typing import Any
 NOTABLE_CORRELATION = 0.9
 
 
-def value_and_std(entry: Mapping[str, Any]) -> tuple[str, str]:
-    """The value, to the second digit of its standard deviation."""
+def value_and_std(summary: Mapping[str, Any], name: str) -> tuple[str, str]:
+    """A parameter's value, to the second digit of its standard deviation."""
+    entry = summary["parameters"][name]
     value, std = entry["value"], entry.get("std")
     if std is None:
-        return f"{value:.6g}", "undetermined"
+        # Only a fit that was judged lists its observations, and can know that they fall short.
+        return f"{value:.6g}", "undetermined" if "observations" in summary else "not estimated"
     if not (value and std and math.isfinite(value / std)):
         return f"{value:.10g}", f"{std:.2g}"
     digits = 2 + math.floor(math.log10(abs(value))) - math.floor(math.log10(std))
@@ -26,7 +28,7 @@ def describe_fit(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from aligned_rows(
         ("Parameter", "value", "std", ""),
         [
-            (name, *value_and_std(entry), "at its bound" * bool(entry.get("at_bound")))
+            (name, *value_and_std(summary, name), "at its bound" * bool(entry.get("at_bound")))
             for name, entry in parameters.items()
         ],
     )

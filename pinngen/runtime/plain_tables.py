@@ -112,12 +112,15 @@ def table_of_arrays(
 
 
 def write_plain_table(path: Path, names: Sequence[str], values: NDArray[np.float64]) -> None:
-    """As npz or TSV if the suffix says so, else as CSV. Every number reads back exactly."""
+    """As npz or TSV if the suffix says so, else as CSV. Every number reads back exactly.
+
+    The last axis of `values` runs over the names. An npz keeps the shape of the others.
+    """
     with replacing(path) as stream:
         if path.suffix.lower() == ".npz":
             # np.savez would take a column called `file` for its own argument.
             with zipfile.ZipFile(stream, "w") as archive:
-                for name, column in zip(names, values.T, strict=True):
+                for name, column in zip(names, np.moveaxis(values, -1, 0), strict=True):
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, column)
             return

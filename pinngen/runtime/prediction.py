@@ -2,18 +2,25 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pinngen.runtime.formulas import apply_formula, take_jets
+from pinngen.runtime.columns import (
+    join_materials,
+    lies_near_regions,
+    regions_of_result,
+    result_columns,
+    unknown_columns,
+)
+from pinngen.runtime.formulas import apply_formula, evaluate, take_jets
 from pinngen.runtime.measurements import lies_outside
 from pinngen.runtime.model import Model
 from pinngen.runtime.plain_tables import Table, write_plain_table
-from pinngen.runtime.problem import Problem, UsageError
+from pinngen.runtime.problem import Formula, Jet, Problem, UsageError
 from pinngen.runtime.runs import SUMMARY_FILE, files_of_run, open_run
 from pinngen.runtime.tabulated import device_of_model
 
@@ -21,23 +28,48 @@ POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhi
 
 
 def result_names(problem: Problem) -> list[str]:
-    return [*(unknown.name for unknown in problem.unknowns), *problem.outputs]
+    return list(result_columns(problem))
 
 
 @torch.no_grad()
-def predict_values(
-    problem: Problem, model: Model, points: NDArray[np.float64]
+def formula_values(
+    problem: Problem, model: Model, formulas: Collection[Formula], points: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """One row per point, with the columns of `result_names`."""
-    jets = [jet for formula in problem.outputs.values() for jet in formula.jets]
-    values = np.empty((len(points), len(result_names(problem))))
+    """One row per point and one column per formula, wherever the points lie."""
+    shared = [jet for formula in formulas for jet in formula.jets]
+    values = np.empty((len(points), len(formulas)))
     for start in range(0, len(points), POINTS_PER_CHUNK):
         rows = slice(start, start + POINTS_PER_CHUNK)
         chunk = torch.tensor(points[rows], device=device_of_model(model))
-        known = take_jets(model.derivatives, chunk, jets)
-        outputs = [apply_formula(problem, f, chunk, {**known}) for f in problem.outputs.values()]
-        values[rows] = torch.column_stack([model(chunk), *outputs]).cpu().numpy()
+        known = take_jets(model.derivatives, chunk, shared)
+        columns = [
+            apply_formula(problem, formula, chunk, {**known})
+            if all(isinstance(entry, Jet | str) for entry in formula.inputs)
+            else evaluate(problem, formula, model.derivatives, chunk)
+            for formula in formulas
+        ]
+        values[rows] = torch.column_stack(columns).cpu().numpy()
     return values
+
+
+def predict_values(
+    problem: Problem, model: Model, points: NDArray[np.float64], extrapolate: bool = False
+) -> NDArray[np.float64]:
+    """The columns of `result_names`. Unless it may extrapolate, each is NaN outside its region."""
+    formulas = result_columns(problem).values()
+    values = formula_values(problem, model, formulas, points)
+    return values if extrapolate else blanked_outside(problem, formulas, points, values)
+
+
+def blanked_outside(
+    problem: Problem,
+    formulas: Collection[Formula],
+    points: NDArray[np.float64],
+    values: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    regions = [regions_of_result(problem, formula) for formula in formulas]
+    inside = {own: lies_near_regions(problem, own, torch.tensor(points)) for own in set(regions)}
+    return np.where(np.column_stack([inside[own].numpy() for own in regions]), values, np.nan)
 
 
 @torch.no_grad()
@@ -77,7 +109,13 @@ def admit_points(problem: Problem, table: Table, extrapolate: bool) -> NDArray[n
             "Check its units, or add --extrapolate.",
         )
     wrapped = outside & [axis.periodic for axis in problem.axes]
-    return np.where(wrapped, low + (table.values - low) % (high - low), table.values)
+    points = np.where(wrapped, low + (table.values - low) % (high - low), table.values)
+    if not extrapolate and (regions := regions_of_result(problem)):
+        refuse(
+            ~lies_near_regions(problem, regions, torch.tensor(points)).numpy()[:, None],
+            "the point is outside the geometry. Remove it, or add --extrapolate.",
+        )
+    return points
 
 
 def predict_file(
@@ -90,24 +128,31 @@ def predict_file(
     band: bool = False,
 ) -> None:
     """Write the points in a file, row for row, with the model's values there."""
-    (problem, model), own = open_run(define, run), files_of_run(run)
-    if out.resolve() in {points.resolve(), *((run / name).resolve() for name in own)}:
+    problem, model = open_run(define, run)
+    if out.resolve() in {points.resolve(), *((run / name).resolve() for name in files_of_run(run))}:
         raise UsageError(f"{out} is an input, and would be lost. Choose another --out.")
     if out.is_dir() or out.suffix.lower() in {".xlsx", ".xls", ".ods", ".npy", ".json"}:
         raise UsageError(f"Cannot write a table to {out}. Name a .csv, .tsv or .npz file.")
     table = read(points, [axis.name for axis in problem.axes])
     admitted = admit_points(problem, table, extrapolate)
-    blocks = [table.values, predict_values(problem, model, admitted)]
+    blocks = [table.values, predict_values(problem, model, admitted, extrapolate)]
     names = [*table.names, *result_names(problem)]
     if band:
         if (spread := predict_band(model, admitted)) is None:
             raise UsageError(f"{run} has no band: it was not fitted to noisy data. Drop --band.")
-        blocks.append(spread)
-        names += [f"{unknown.name}_std" for unknown in problem.unknowns]
+        blocks.append(join_materials(problem, torch.tensor(admitted), torch.tensor(spread)).numpy())
+        names += [f"{name}_std" for name in unknown_columns(problem)]
         if len({*names}) < len(names):
             raise UsageError(f"--band would repeat the column {max(names, key=names.count)}.")
     write_plain_table(out, names, np.hstack(blocks))
-    if own and json.loads((run / SUMMARY_FILE).read_bytes()).get("verdict") == "failed":
+    warn_if_failed(run)
+
+
+def warn_if_failed(run: Path) -> None:
+    if (
+        files_of_run(run)
+        and json.loads((run / SUMMARY_FILE).read_bytes()).get("verdict") == "failed"
+    ):
         print(
             f"warning: the verdict of {run} is failed: do not trust these values.", file=sys.stderr
         )

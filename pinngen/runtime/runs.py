@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from pinngen.runtime.files import replacing
+from pinngen.runtime.columns import declared_model
+from pinngen.runtime.files import BUILD_MANIFEST, replacing
 from pinngen.runtime.flags import Files, Settings, listed_files
 from pinngen.runtime.model import Model
 from pinngen.runtime.observations import with_observations
@@ -48,7 +49,7 @@ def train_run(
         )
     options = Options(tolerance, max_seconds, seed, device)
     check_options(options)
-    folder, overrides, extras = Path(out), read_overrides(set), extras or {}
+    folder, overrides, extras = Path(out), read_overrides(set), extras or built_spec(define)
     problem = with_observations(overridden(define, overrides), listed_files(data))
     names = [MODEL_FILE, HISTORY_FILE, SUMMARY_FILE, *extras]
     check_run_folder(folder, names, overwrite)
@@ -64,6 +65,7 @@ def train_run(
     problem = with_learned(problem, result.summary)
     used = {"set": overrides} if overrides else {}
     summary = checked_against_tables(problem, result.model, result.summary)
+    summary |= {"data": [str(file) for file in listed_files(data)]} if data else {}
     result = Result(result.model, summary | used | stamp | {"files": names})
     record = {"kind": type(result.model).__name__, "model": result.model.record()}
     stored = io.BytesIO()
@@ -88,6 +90,21 @@ def train_run(
         with replacing(folder / name) as stream:
             stream.write(make(result))
     return result
+
+
+def built_spec(define: Callable[..., Problem]) -> dict[str, Callable[[Result], bytes]]:
+    """The spec and its tables, if they lie beside this solver, so that pinngen can use the run."""
+    try:
+        folder = Path(define.__globals__["__file__"]).parent
+        names = json.loads((folder / BUILD_MANIFEST).read_bytes())["sha256"]
+        kept = [path for path in folder.iterdir() if path.name in names and path.suffix != ".py"]
+        return {path.name: constant_file(path.read_bytes()) for path in sorted(kept)}
+    except (AttributeError, OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def constant_file(content: bytes) -> Callable[[Result], bytes]:
+    return lambda _: content
 
 
 def check_options(options: Options) -> None:
@@ -144,9 +161,9 @@ def check_run_folder(folder: Path, names: Iterable[str], overwrite: bool) -> Non
         raise UsageError(f"{folder} holds {held}. Choose another --out, or add --overwrite.")
 
 
-def load_run(define: Callable[..., Problem], run: str | Path) -> Model:
+def load_run(define: Callable[..., Problem], run: str | Path) -> torch.nn.Module:
     """The model that `train_run` saved, on the CPU. Loading runs no code from the folder."""
-    return open_run(define, run)[1]
+    return declared_model(*open_run(define, run))
 
 
 def open_run(define: Callable[..., Problem], run: str | Path) -> tuple[Problem, Model]:
