@@ -1,6 +1,7 @@
 """Turns estimated errors into one relative figure and a verdict."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -84,3 +85,16 @@ def claimed_share(difference: Accuracy, residual_ratio: float) -> float:
     """
     apart = difference.verdict(1.0) == "failed"
     return 1.0 if apart else min(1.0, max(0.2, 3 * residual_ratio))
+
+
+def worst_slice(slices: Sequence[Accuracy]) -> Accuracy:
+    """Of a model's slices, the least accurate. One on which a field all but vanishes is held
+    against the others."""
+    size, spread = (
+        torch.stack(values).amax(dim=0) / 100
+        for values in zip(*((s.size, s.spread) for s in slices), strict=True)
+    )
+    floored = [
+        replace(s, size=s.size.maximum(size), spread=s.spread.maximum(spread)) for s in slices
+    ]
+    return max(floored, key=lambda entry: entry.estimate)

@@ -17,9 +17,10 @@ from pinngen.runtime.basis import (
 from pinngen.runtime.collocation import Block, ConstantSite, FeatureSite, Site, System
 from pinngen.runtime.formulas import apply_formula
 from pinngen.runtime.frontal import Tree
-from pinngen.runtime.joined import JoinedLine, Numbering, combine_axes
-from pinngen.runtime.mesh import Line, Piecewise
+from pinngen.runtime.joined import JoinedLine, Numbering, combine_axes, measure_reach
+from pinngen.runtime.mesh import Piecewise
 from pinngen.runtime.problem import Input, Jet, Term
+from pinngen.runtime.scattered import IntegralSite, by_place
 
 # Conditions outweigh equations enough to hold as if they were built in.
 CONDITION_BOOST = 300.0
@@ -53,8 +54,12 @@ class Placed:
     term: Term
     supplied: Mapping[str, tuple[Piecewise, tuple[int, ...]]] = field(default_factory=dict)
 
-    def block(self, layout: "Layout") -> Block:
-        return layout.block(self)
+    def blocks(self, layout: "Layout") -> list[Block]:
+        return layout.blocks(self)
+
+
+def boost_of(term: Term) -> float:
+    return CONDITION_BOOST if term.kind == "condition" else 1.0
 
 
 class Layout:
@@ -111,29 +116,35 @@ class Layout:
             self.grids[key] = Grid(axes, points, self.like.new_tensor(shares), cells)
         return self.grids[key]
 
-    def block(self, placed: Placed, even_counts: tuple[int, ...] = ()) -> Block:
+    def blocks(self, placed: Placed) -> list[Block]:
+        return [self.block(placed)]
+
+    def block(
+        self, placed: Placed, even_counts: tuple[int, ...] = (), groups: Indices | None = None
+    ) -> Block:
         """The term at each cell's Gauss points, or else at so many evenly spaced ones."""
         term = placed.term
         grid = self.grid(term, even_counts)
-        shares = grid.shares
-        if term.where:
-            shares = shares * apply_formula(self.problem, term.where, grid.points, {})
-        places: dict[object, list[Jet]] = {}
-        for jet in term.residual.jets:
-            places.setdefault((jet.unknown, jet.pins), []).append(jet)
-        sites: list[Site] = [self.site(tuple(jets), grid) for jets in places.values()]
-        sites += self.other_sites(term, grid.points)
+        points, shares, cells = grid.points, grid.shares, grid.cells
+        sites = [self.site(jets, grid) for jets in by_place(term.residual.jets)]
         given: dict[Input, Tensor] = {}
         rank = 2 * len(self.mesh)
         for name, (function, orders) in placed.supplied.items():
             values = function.on_grid([s.values.ravel() for s in grid.stations], orders)
             values = values.reshape([size for s in grid.stations for size in s.values.shape])
             given[name] = values.permute(*range(0, rank, 2), *range(1, rank, 2)).reshape_as(shares)
-        boost = CONDITION_BOOST if term.kind == "condition" else 1.0
-        return Block(term, grid.points, shares, grid.cells, tuple(sites), given, boost)
+        if groups is not None and len(groups) < len(cells):
+            points, shares, cells = points[groups], shares[groups], cells[groups]
+            sites = [site.of_groups(groups) for site in sites]
+            given = {name: values[groups] for name, values in given.items()}
+        if term.where:
+            shares = shares * apply_formula(self.problem, term.where, points, {})
+        all_sites = (*sites, *self.other_sites(term, points))
+        return Block(term, points, shares, cells, all_sites, given, boost_of(term))
 
     def other_sites(self, term: Term, points: Tensor) -> list[Site]:
-        sites: list[Site] = []
+        integrals = term.residual.integrals
+        sites: list[Site] = [IntegralSite(self.numbering, entry, points) for entry in integrals]
         learned = self.numbering.learned
         if names := tuple(name for name in learned if name in term.residual.inputs):
             columns = torch.tensor([learned[name] for name in names], device=points.device)
@@ -181,16 +192,3 @@ class Layout:
             tensor(combine_axes(factors, np.multiply)),
             tensor(reach),
         )
-
-
-def measure_reach(lines: Sequence[Line], sides: Reals, jets: Sequence[Jet]) -> tuple[Reals, Reals]:
-    """A `FeatureSite`'s gains and reach for cells with the given shares of each line."""
-    orders = np.array([jet.orders for jet in jets])
-    lengths = np.array([line.length for line in lines])
-    degrees = np.array([max(line.degree, 1) for line in lines])
-    cut = np.array([line.segments > 1 for line in lines])
-    longest = np.where(cut, (sides * cut).max(axis=1, keepdims=True), 1.0)
-    whole = np.ones_like(sides)
-    waves = np.stack([2 / sides, degrees / sides, degrees / longest, degrees * whole, whole], 1)
-    powers = ((waves / lengths)[:, None] ** orders[:, None]).prod(axis=-1)
-    return powers[..., 0], powers[..., 1:]

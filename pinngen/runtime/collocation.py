@@ -1,7 +1,7 @@
 """Residuals at collocation points as one weighted least-squares system in the output weights."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import torch
@@ -13,6 +13,10 @@ from pinngen.runtime.frontal import Elimination, Factors, Strip, Tree
 from pinngen.runtime.problem import Input, Jet, Problem, Term
 
 TINY = 1e-300
+
+
+class TooLargeError(Exception):
+    """The mesh would need more memory than a solver allows itself."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,12 @@ class FeatureSite:
     reach: Tensor  # (groups, jets, 4): the jets of the wiggles in `Tangent.sizes`
     offset: float = 0.0
     scale: float = 1.0
+
+    def of_groups(self, groups: Indices) -> "FeatureSite":
+        columns, factors, reach = self.columns[groups], self.factors[groups], self.reach[groups]
+        return replace(
+            self, gains=self.gains[:, groups], columns=columns, factors=factors, reach=reach
+        )
 
     def read(self, weights: Tensor) -> dict[Input, Tensor]:
         values = (weights.take(self.columns) * self.factors) @ self.table * self.gains
@@ -94,6 +104,7 @@ class Block:
     sites: tuple[Site, ...]
     given: Mapping[Input, Tensor] = field(default_factory=dict)
     boost: float = 1.0  # of its rows
+    cut: bool = False  # its points are not the cells' Gauss points
     # For data: the residuals are `values @ mixing - targets`, group by group.
     mixing: Tensor | None = None
     targets: Tensor | None = None
@@ -142,6 +153,7 @@ class System:
         self.features = len(norms)
         self.norms = torch.cat([norms, norms.new_ones(len(problem.learned))])
         self.stated_weights: dict[str, float] = {}  # of the terms that are not physics, by name
+        self.feature_length: Callable[[Tensor], Tensor] | None = None  # where `norms` will not do
         self.cell_weights: Tensor | float = 1.0
         strips: list[Strip] = []
         leaves: list[list[int]] = [[] for _ in range(cells)]
@@ -157,6 +169,13 @@ class System:
                 row += count
         size, last = len(self.norms), len(problem.learned)
         self.order = Elimination(strips, leaves, tree, size, norms.device, last)
+
+    def length(self, step: Tensor) -> float:
+        """How far a change of the weights moves the solution, relatively."""
+        parts = step * self.norms
+        if self.feature_length:
+            parts = torch.cat([self.feature_length(step), parts[self.features :]])
+        return float(parts.norm().nan_to_num(torch.inf, torch.inf))
 
     def residual(self, block: Block, weights: Tensor) -> Tensor:
         known = block.inputs(weights)

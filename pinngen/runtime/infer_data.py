@@ -31,7 +31,7 @@ class Measured(Placed):
     observation: Observation = field(kw_only=True)
     reduced: dict[Mesh, Tensor] = field(default_factory=dict, kw_only=True)  # for the last mesh
 
-    def block(self, layout: Layout) -> Block:
+    def blocks(self, layout: Layout) -> list[Block]:
         block = layout.block(self)
         if layout.mesh not in self.reduced:
             self.reduced.clear()
@@ -42,7 +42,7 @@ class Measured(Placed):
         mixing, targets = factors[:, :-1, :-1].mT, factors[:, :-1, -1]
         scatter = float(factors[:, -1, -1].square().sum())
         shares = torch.ones_like(targets)
-        return replace(block, shares=shares, mixing=mixing, targets=targets, scatter=scatter)
+        return [replace(block, shares=shares, mixing=mixing, targets=targets, scatter=scatter)]
 
     def reduce(self, mesh: Mesh, groups: int, size: int, device: torch.device) -> Tensor:
         points = self.observation.points.cpu().numpy()

@@ -11,9 +11,9 @@ from torch import Tensor
 from pinngen.runtime.features import FeatureModel
 from pinngen.runtime.formulas import evaluate
 from pinngen.runtime.infer_steps import Reduced
-from pinngen.runtime.joined import Numbering
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Observation, Problem
+from pinngen.runtime.regions import CutLayout, Gauge
 
 DRAWS = 128
 LEADING_MODES, MIXED_MODES = 16, 16
@@ -57,7 +57,7 @@ class Posterior:
     def of(
         cls,
         reduced: Reduced,
-        numbering: Numbering,
+        layout: CutLayout,
         weights: Tensor,
         unit: float,
         generator: torch.Generator,
@@ -95,12 +95,14 @@ class Posterior:
         _, mixes = torch.linalg.eigh(scaled.T @ scaled)
         rest, leading = mixes[:, :-LEADING_MODES], mixes[:, -LEADING_MODES:]
         mixed = rest @ normal(rest.shape[1], MIXED_MODES) / MIXED_MODES**0.5
-        unknowns = range(len(numbering.spaces))
+        numbering, unknowns = layout.numbering, range(len(layout.gauges))
         modes = [
             [numbering.variation_of(mode, unknown) for unknown in unknowns]
             for mode in (draws @ torch.cat([leading, mixed], dim=1)).T
         ]
-        band = torch.stack([torch.stack([f.norm() for f in mode]) for mode in modes]).norm(dim=0)
+        band = torch.stack(
+            [torch.stack(list(map(Gauge.norm, layout.gauges, mode))) for mode in modes]
+        ).norm(dim=0)
         determined = root[:, seen] / reduced.units[:, None]
         model = FeatureModel.of([tuple(function for mode in modes for function in mode)])
         return cls(determined @ determined.T, directions[~seen], model, band)

@@ -87,7 +87,7 @@ def fit_data(
         work += 2 * nominal_seconds(system)
         if not (rows.isfinite().all() and reduced.matrix.isfinite().all()):
             return Fit(weights, state, residuals, math.inf, False, work), reduced
-        size = float((reduced.step(rows, weights) * system.norms).norm())
+        size = system.length(reduced.step(rows, weights))
         # A constant in an exponent, say, can make the full step absurd at any fraction.
         steps = (
             reduced.step(rows, weights, trust) for trust in (math.inf, 0.5)[: 1 + (size > 0.01)]

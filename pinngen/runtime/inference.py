@@ -14,17 +14,9 @@ from torch import Tensor
 from pinngen.runtime.accuracy import NOISE_SHARE, yardsticks
 from pinngen.runtime.basis import Reals
 from pinngen.runtime.cells import Placed
+from pinngen.runtime.collocation import TooLargeError
 from pinngen.runtime.features import FeatureModel, Patch
-from pinngen.runtime.fitting import (
-    FINEST_TARGET,
-    SHADOW_DISCOUNT,
-    Attempt,
-    Solution,
-    TooLargeError,
-    assess,
-    shadow_mesh,
-    spreads,
-)
+from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
 from pinngen.runtime.infer_data import (
     PRIOR,
     SMOOTHED_ORDER,
@@ -43,10 +35,10 @@ from pinngen.runtime.refinement import (
     corners,
     highest_degrees,
     largest_tail,
-    measure_tails,
     refine_mesh,
 )
 from pinngen.runtime.session import Candidate, Patience, Session
+from pinngen.runtime.shadow import assess, shadow_attempt
 from pinngen.runtime.steady import NO_PROGRESS, TOO_LARGE, describe_mesh, first_mesh, offer_constant
 
 FIRST_LEVEL, LAST_LEVEL = 1.0, 1e-6  # the data's weight against the equations'
@@ -111,7 +103,7 @@ class Inference:
             self.stiffen()
             patience = Patience()
             while (reason := self.judge()) is None:
-                tails = measure_tails(self.patch, self.scales, self.solution.mesh)
+                tails = self.attempt.diagnosis.tails(self.scales)
                 mesh = self.refined(10.0)
                 if (
                     patience.spent(largest_tail(tails), self.solution.work + 0.5)
@@ -150,7 +142,7 @@ class Inference:
         patience = Patience()
         while True:
             allowed = self.level * math.sqrt(0.03 * self.scatter / math.sqrt(self.counts.sum()))
-            excess = self.attempt.roughness() / allowed
+            excess = self.attempt.diagnosis.roughness() / allowed
             if excess < 1 or patience.spent(excess, self.solution.work):
                 return
             if (mesh := self.refined(excess)) == self.solution.mesh:
@@ -186,7 +178,7 @@ class Inference:
     def refined(self, excess: float) -> Mesh:
         """A mesh on which the truncation should be smaller by the given factor."""
         solution = self.solution
-        tails, _ = self.attempt.probe(measure_tails(solution.patch, self.scales, solution.mesh))
+        tails, _ = self.attempt.diagnosis.probe(self.attempt.diagnosis.tails(self.scales))
         worst = largest_tail(tails)
         target = max(worst / excess / 2, FINEST_TARGET)
         highest = highest_degrees(self.problem, min(target, 1e-5))
@@ -195,12 +187,12 @@ class Inference:
 
     def adopt(self, solution: Solution) -> None:
         self.patch, self.problem = solution.patch, solution.problem
-        self.scales = yardsticks(*spreads(self.patch), self.session.scales.scale, 1e-9)
+        self.scales = yardsticks(*solution.spreads(), self.session.scales.scale, 1e-9)
         for index, unknown in enumerate(self.problem.unknowns):
             if unknown.learned:
                 # A steady scale keeps the smoothing's meaning from one solve to the next.
                 self.scales[index] = self.session.scales.scale[index]
-        values = {entry.name: self.problem.constants[entry.name] for entry in self.problem.learned}
+        values = solution.constants()
         detail = f"data weigh {self.level:g}, {describe_mesh(solution.mesh)}"
         self.session.report("fit", detail, None, values)
         found = {name: {"value": value, "std": None} for name, value in values.items()}
@@ -259,13 +251,15 @@ class Inference:
 
     def squares(self, attempt: Attempt) -> Reals:
         """Each column's sum of squared misfits."""
-        pairs = zip(attempt.system.blocks[: len(self.data)], attempt.fit.residuals, strict=False)
+        pairs = zip(
+            attempt.system.blocks[: len(self.data)], attempt.diagnosis.fit.residuals, strict=False
+        )
         return np.array([float(values.square().sum()) + block.scatter for block, values in pairs])
 
     def estimate_noise(self, attempt: Attempt, reduced: Reduced) -> None:
         """Each column's misfit per degree of freedom, with those that the fit takes counted by
         how much of a random signal it would follow."""
-        fit, generator, probes = attempt.fit, self.session.generator, 8
+        fit, generator, probes = attempt.diagnosis.fit, self.session.generator, 8
         rows = fit.state.weighted(fit.residuals)
         sizes = [values.numel() for values in fit.residuals[: len(self.data)]]
         fitted = np.zeros(len(sizes))
@@ -288,7 +282,7 @@ class Inference:
     def choose_smoothing(self, attempt: Attempt) -> None:
         """MacKay's rule for the likeliest smoothing: the penalty equals the number of degrees of
         freedom that it leaves to the data."""
-        system, fit = attempt.system, attempt.fit
+        system, fit = attempt.system, attempt.diagnosis.fit
         penalty = sum(
             float((values * weight).square().sum())
             for block, values, weight in zip(
@@ -308,13 +302,9 @@ class Inference:
             self.estimate_noise(attempt, reduced)  # for the degrees of freedom
         unit = attempt.system.stated_weights[PRIOR]  # as it was when `reduced` was made
         posterior = Posterior.of(
-            reduced, attempt.numbering, attempt.fit.weights, unit, session.generator
+            reduced, attempt.layout, attempt.diagnosis.fit.weights, unit, session.generator
         )
-        mesh = shadow_mesh(solution.mesh)
-        lower = Attempt(
-            session, problem, mesh, self.terms, solution.patch, self.scales, SHADOW_DISCOUNT
-        )
-        shadow, _ = self.optimise(lower)
+        shadow, _ = self.optimise(shadow_attempt(session, solution, self.terms))
         # The pull of the data leaves a smooth residual, which is no sign of a contradiction.
         pieces = [(1.0, replace(solution, inconsistent=False), shadow)]
         accuracy = assess(pieces, session.scales.scale)
@@ -367,10 +357,8 @@ def data_spread(values: Tensor) -> float:
 
 
 def feature_caution(joined: JoinedLine) -> Reals:
-    inner = joined.line.degree + 1 - 2 * joined.joints
-    degrees = np.pad(np.arange(inner) + joined.joints, joined.joints)
     caution = np.ones(joined.count)
-    caution[joined.numbers] = 2.0**degrees
+    caution[joined.numbers] = joined.caution
     return caution
 
 

@@ -16,12 +16,11 @@ from pinngen.runtime.basis import (
     Reals,
     joining_inverse,
     joining_modes,
-    legendre_table,
     mean_squares,
 )
 from pinngen.runtime.features import Patch, own_mesh
 from pinngen.runtime.mesh import Line, Mesh, Piecewise, along_axes
-from pinngen.runtime.problem import Problem, equation_orders
+from pinngen.runtime.problem import Jet, Problem, equation_orders
 
 
 def combine_axes(parts: Sequence[NDArray[Any]], operation: np.ufunc) -> NDArray[Any]:
@@ -63,6 +62,12 @@ class JoinedLine:
         modes = mean_squares(self.line.degree) @ joining_modes(self.line.degree, self.joints) ** 2
         local = self.line.widths[:, None] / self.line.length * modes * self.factors**2
         return np.sqrt(np.bincount(self.numbers.ravel(), local.ravel()))
+
+    @cached_property
+    def caution(self) -> Reals:
+        """How much less of each of a segment's features to expect than of the lowest."""
+        inner = np.arange(self.joints, self.line.degree + 1 - self.joints)
+        return 2.0 ** np.pad(inner, self.joints)
 
     def to_legendre(self, weights: Tensor) -> Tensor:
         modes = joining_modes(self.line.degree, self.joints) * self.factors[:, None]
@@ -132,25 +137,15 @@ class Numbering:
         pairs = zip(self.per_feature(lambda line: line.norms), self.scales.tolist(), strict=True)
         return self.scales.new_tensor(np.concatenate([norms / scale for norms, scale in pairs]))
 
-    def scattered(
-        self, unknown: int, points: Reals, derivatives: Sequence[Sequence[int]]
-    ) -> tuple[Indices, Reals]:
-        """The features that are non-zero at each point: their numbers `(points, features)` and
-        their derivatives `(derivatives, points, features)`."""
-        numbers = np.full((len(points), 1), 0)
-        table = np.ones((len(derivatives), len(points), 1))
-        for axis, joined in enumerate(self.spaces[unknown]):
-            line = joined.line
-            segments, nodes = line.locate(points[:, axis])
-            modes = joining_modes(line.degree, joined.joints)
-            gains = 2 / line.widths[segments, None]
-            by_order = {
-                order: legendre_table(nodes, line.degree, order) @ modes * gains**order
-                for order in {orders[axis] for orders in derivatives}
-            }
-            own = np.stack([by_order[orders[axis]] for orders in derivatives])
-            own *= joined.factors[segments]
-            table = (table[..., None] * own[..., None, :]).reshape(*own.shape[:2], -1)
-            numbers = numbers[..., None] * joined.count + joined.numbers[segments, None]
-            numbers = numbers.reshape(len(points), -1)
-        return numbers + self.firsts[unknown], table
+
+def measure_reach(lines: Sequence[Line], sides: Reals, jets: Sequence[Jet]) -> tuple[Reals, Reals]:
+    """A `FeatureSite`'s gains and reach for cells with the given shares of each line."""
+    orders = np.array([jet.orders for jet in jets])
+    lengths = np.array([line.length for line in lines])
+    degrees = np.array([max(line.degree, 1) for line in lines])
+    cut = np.array([line.segments > 1 for line in lines])
+    longest = np.where(cut, (sides * cut).max(axis=1, keepdims=True), 1.0)
+    whole = np.ones_like(sides)
+    waves = np.stack([2 / sides, degrees / sides, degrees / longest, degrees * whole, whole], 1)
+    powers = ((waves / lengths)[:, None] ** orders[:, None]).prod(axis=-1)
+    return powers[..., 0], powers[..., 1:]

@@ -118,6 +118,15 @@ class Piecewise:
         )
         return Piecewise(mesh, along_axes(self.weights, steps))
 
+    def held(self, pins: Sequence[tuple[int, float]]) -> "Piecewise":
+        """The function at fixed values of some axes, and constant along them."""
+        lines = dict(enumerate(self.mesh))
+        steps: list[tuple[int, AxisMap]] = [(line.size, torch.clone) for line in self.mesh]
+        for axis, value in pins:
+            steps[axis] = steps[axis][0], partial(sample_line, lines[axis], np.array([value]), 0)
+            lines[axis] = Line((lines[axis].edges[0], lines[axis].edges[-1]), 0)
+        return Piecewise(tuple(lines.values()), along_axes(self.weights, steps)) if pins else self
+
     def minus(self, other: "Piecewise") -> "Piecewise":
         return Piecewise(self.mesh, self.weights - other.refitted(self.mesh).weights)
 

@@ -37,10 +37,6 @@ def gauss_newton(
     system: System, weights: Tensor, precision: float, attempts: int, session: Session
 ) -> Fit:
     """Iterate until a step is below `precision`, with at most `attempts` factorisations."""
-
-    def length(step: Tensor) -> float:
-        return float((step * system.norms).norm().nan_to_num(math.inf, math.inf))
-
     damping, work, leftover, steps = LEAST_DAMPING, 0.0, math.inf, 0
     for _ in range(attempts):
         state = system.linearise(weights)
@@ -52,14 +48,14 @@ def gauss_newton(
         factors = system.factorise(state, damping, session.check_clock)
         work += nominal_seconds(system)
         step = factors.solve(rows)
-        size, misfit, fraction, moved = length(step), float(rows.norm()), 1.0, False
+        size, misfit, fraction, moved = system.length(step), float(rows.norm()), 1.0, False
         while fraction > 1e-2:
             trial = weights - fraction * step
             trial_residuals = system.residuals(trial)
             rows = state.weighted(trial_residuals)
             following = factors.solve(rows)
             work += nominal_seconds(system, factorising=False)
-            remaining, trial_misfit = length(following), float(rows.norm())
+            remaining, trial_misfit = system.length(following), float(rows.norm())
             rate = remaining / size if size else 0.0
             # Deuflhard's test, on the next step, accepts what a badly scaled residual would not.
             if not (rate < 1 - fraction / 2 or trial_misfit < misfit * (1 - 1e-9)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pinngen.runtime.formulas import linearise
+from pinngen.runtime.formulas import Provider, integrate, linearise
 from pinngen.runtime.problem import Input, Jet, Problem, Term
 from pinngen.runtime.sampling import sample_term
 
@@ -54,14 +54,24 @@ def derive_scales(problem: Problem, generator: torch.Generator) -> Scales:
     return Scales(*both)
 
 
+def flat_provider(levels: Sequence[float | Tensor]) -> Provider:
+    """Gives each unknown its level, and no derivatives."""
+
+    def provide(points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
+        zero = points.new_zeros(len(points))
+        return [zero if any(jet.orders) else zero + levels[jet.unknown] for jet in jets]
+
+    return provide
+
+
 def linearise_flat(
     problem: Problem, term: Term, points: Tensor, levels: Sequence[float | Tensor]
 ) -> tuple[Tensor, dict[Input, Tensor]]:
-    """The term where each unknown has the given value and no derivatives."""
-    zero = points.new_zeros(())
-    known: dict[Input, Tensor] = {
-        jet: zero if any(jet.orders) else zero + levels[jet.unknown] for jet in term.residual.jets
-    }
+    flat, jets = flat_provider(levels), term.residual.jets
+    known: dict[Input, Tensor] = dict(zip(jets, flat(points, jets), strict=True))
+    for integral in term.residual.integrals:
+        # One point is enough for a scale.
+        known[integral] = integrate(problem, integral, flat, points[:1])
     return linearise(problem, term.residual, points, known)
 
 
@@ -78,6 +88,8 @@ def stated_range(
     for term, points in samples:
         jets = term.residual.jets
         if term.kind != "condition" or value not in jets or {j.unknown for j in jets} != {unknown}:
+            continue
+        if term.residual.integrals:
             continue
         level = points.new_zeros(len(points))
         for _ in range(4):

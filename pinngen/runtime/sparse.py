@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.accuracy import Accuracy, claimed_share, yardsticks
+from pinngen.runtime.accuracy import Accuracy, claimed_share, worst_slice, yardsticks
 from pinngen.runtime.collocation import Block, FeatureSite, System
 from pinngen.runtime.formulas import pinned
 from pinngen.runtime.newton import Fit, gauss_newton
 from pinngen.runtime.problem import Jet, Pins, Term
-from pinngen.runtime.sampling import restrict_to_term, sample_box, scale_to_box
+from pinngen.runtime.sampling import parameter_slices, restrict_to_term, sample_box, scale_to_box
 from pinngen.runtime.session import Candidate, Patience, Session
 from pinngen.runtime.sparse_model import SparseModel, product_features, usable_features
 
@@ -75,7 +75,9 @@ class SparseFeatures:
         first = torch.tensor([origin], device=natural.device)
         model = SparseModel(problem.axes, first, session.scales.offset[:, None])
         session.offer_untested(model)
-        points = sample_box(problem.axes, 2048, session.generator)
+        slices = parameter_slices(problem)
+        points = sample_box(problem.axes, max(256, 2048 // len(slices)), session.generator)
+        points = torch.cat([pinned(points, pins) for pins in slices])
         chosen, scales, before = first_selection(len(origin)), natural, model(points)
         target, room = session.options.tolerance / 10, self.most_weights // len(natural)
         sizes: dict[Degrees, float] = {}
@@ -86,7 +88,8 @@ class SparseFeatures:
             if not values.isfinite().all():
                 break
             # The previous round had fewer features and other points, so it serves as a shadow.
-            accuracy = Accuracy.of(values, values - before, natural)
+            pairs = zip(values.chunk(len(slices)), before.chunk(len(slices)), strict=True)
+            accuracy = worst_slice([Accuracy.of(new, new - old, natural) for new, old in pairs])
             error = accuracy.error * claimed_share(accuracy, misfit / (last_misfit + 1e-300))
             # Rounds that gain little share their error, which their difference then misses.
             floor = misfit * (5 if misfit > last_misfit / 2 else 1) + fit.leftover

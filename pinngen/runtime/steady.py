@@ -8,16 +8,10 @@ import torch
 
 from pinngen.runtime.accuracy import yardsticks
 from pinngen.runtime.cells import Placed
+from pinngen.runtime.collocation import TooLargeError
+from pinngen.runtime.eigen import nearest_mode, normalisations
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
-from pinngen.runtime.fitting import (
-    FINEST_TARGET,
-    Attempt,
-    Solution,
-    TooLargeError,
-    assess,
-    solve_shadow,
-    spreads,
-)
+from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
 from pinngen.runtime.mesh import Mesh
 from pinngen.runtime.problem import (
     Formula,
@@ -36,11 +30,11 @@ from pinngen.runtime.refinement import (
     highest_degrees,
     largest_tail,
     lowest_degree,
-    measure_tails,
     refine_mesh,
     stress_corners,
 )
 from pinngen.runtime.session import Candidate, Patience, Session
+from pinngen.runtime.shadow import assess, shadow_attempt
 
 NO_SOLUTION = (
     "The equations and conditions could not all be met. Check that they agree with each other "
@@ -99,10 +93,14 @@ def first_guesses(session: Session) -> Iterator[Patch]:
     yield flat
     terms = [Placed(term) for term in problem.terms if term.kind == "condition"]
     for index, orders in enumerate(equation_orders(problem)):
-        axes = problem.unknowns[index].axes
+        axes, region = problem.unknowns[index].axes, problem.unknowns[index].region
         for axis in axes:
             bend = Jet(index, along_one_axis(len(orders), axis, min(2, orders[axis])))
-            terms.append(Placed(Term("unbent", "equation", Formula(torch.clone, (bend,)), axes)))
+            terms.append(
+                Placed(
+                    Term("unbent", "equation", Formula(torch.clone, (bend,)), axes, where=region)
+                )
+            )
     yield (
         Attempt(session, problem, first_mesh(problem), terms, flat, scales.scale)
         .solve(1e-3, 5)
@@ -124,12 +122,16 @@ class Refinement:
         self.linear = True
 
     def run(self) -> str:
-        session, natural = self.session, self.session.scales.scale
-        mesh, guess, scales = first_mesh(session.problem), self.first_guess, natural
+        session, problem = self.session, self.session.problem
+        mesh, guess, scales = first_mesh(problem), self.first_guess, session.scales.scale
+        seeking = normalisations(session)
         patience, unjudged = Patience(), None
         while True:
             try:
-                attempt = Attempt(session, session.problem, mesh, self.terms, guess, scales)
+                if seeking:
+                    problem, guess = nearest_mode(session, mesh, seeking[0], scales)
+                    scales = session.scales.scale
+                attempt = Attempt(session, problem, mesh, self.terms, guess, scales)
             except TooLargeError:
                 if unjudged:
                     self.judge(unjudged, 0.0)
@@ -142,10 +144,10 @@ class Refinement:
             self.linear &= solution.linear
             if not math.isfinite(solution.misfit + solution.leftover):
                 return NO_SOLUTION
-            session.report("features", describe_mesh(mesh))
+            session.report("features", describe_mesh(mesh), None, solution.constants())
             inconsistent, lost = solution.inconsistent, solution.leftover > 1e-2
-            scales = yardsticks(*spreads(solution.patch), natural, self.target)
-            tails, hidden = attempt.probe(measure_tails(solution.patch, scales, mesh))
+            scales = yardsticks(*solution.spreads(), session.scales.scale, self.target)
+            tails, hidden = attempt.diagnosis.probe(attempt.diagnosis.tails(scales))
             worst = largest_tail(tails)
             stuck = patience.spent(max(worst, solution.leftover), solution.work)
             close, slow = worst < 10 * self.target, solution.work > 1
@@ -162,7 +164,11 @@ class Refinement:
                 if unjudged:
                     self.judge(unjudged, hidden)
                 return NO_SOLUTION if inconsistent or lost else NO_PROGRESS
-            mesh, guess = finer, self.first_guess if lost else solution.patch
+            mesh, problem, guess = finer, solution.problem, solution.patch
+            if lost:
+                problem, guess = session.problem, self.first_guess
+            # Which mode is nearest is only sure once the mesh resolves it.
+            seeking = seeking if lost or worst > 1e-3 else []
 
     def refined(
         self, mesh: Mesh, tails: Sequence[Tail], inconsistent: bool, polluted: bool
@@ -191,8 +197,14 @@ class Refinement:
     def judge(self, solution: Solution, hidden: float) -> float:
         """Estimate the solution's error, and offer it."""
         session = self.session
-        shadow = solve_shadow(session, solution, self.terms, self.target / 10)
+        shadow = shadow_attempt(session, solution, self.terms).solve(self.target / 10, 4)
         accuracy = assess([(1.0, solution, shadow)], session.scales.scale, hidden)
         method = f"frozen features on {describe_mesh(solution.mesh)}"
-        session.offer(Candidate(FeatureModel.of([solution.patch]), accuracy, method))
+        found = {
+            name: {"value": value, "std": abs(value - shadow.problem.constants[name])}
+            for name, value in solution.constants().items()
+        }
+        session.offer(
+            Candidate(FeatureModel.of([solution.patch]), accuracy, method, {"parameters": found})
+        )
         return accuracy.estimate

@@ -11,7 +11,7 @@ from pinngen.runtime.accuracy import WORST_USABLE_ERROR, Accuracy
 from pinngen.runtime.formulas import apply_formula
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Problem
-from pinngen.runtime.sampling import sample_box
+from pinngen.runtime.sampling import sample_domain
 from pinngen.runtime.session import Options, OutOfTimeError, Progress, Rung, Session
 
 
@@ -80,10 +80,14 @@ def describe_accuracy(problem: Problem, accuracy: Accuracy, tolerance: float) ->
 
 @torch.no_grad()
 def error_against_exact(problem: Problem, model: Model, session: Session) -> float | None:
-    points = sample_box(problem.axes, 4096, session.generator)
+    points = sample_domain(problem, 4096, session.generator)
     names = [unknown.name for unknown in problem.unknowns]
     columns = [names.index(name) for name in problem.exact]
     truth = torch.stack([apply_formula(problem, f, points, {}) for f in problem.exact.values()], 1)
     errors = model(points)[:, columns] - truth
+    for position, column in enumerate(columns):
+        if region := problem.unknowns[column].region:
+            outside = ~apply_formula(problem, region, points, {})
+            errors[outside, position] = truth[outside, position] = 0
     error = Accuracy.of(truth, errors, session.scales.scale[columns]).estimate
     return error if math.isfinite(error) else None

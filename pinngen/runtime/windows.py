@@ -12,16 +12,9 @@ from torch import Tensor
 
 from pinngen.runtime.accuracy import yardsticks
 from pinngen.runtime.cells import Placed
+from pinngen.runtime.collocation import TooLargeError
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
-from pinngen.runtime.fitting import (
-    FINEST_TARGET,
-    Attempt,
-    Solution,
-    TooLargeError,
-    assess,
-    solve_shadow,
-    spreads,
-)
+from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
 from pinngen.runtime.mesh import Line, Mesh, Piecewise
 from pinngen.runtime.problem import Formula, Jet, Term, along_one_axis, axis_orders, equation_orders
 from pinngen.runtime.refinement import (
@@ -31,11 +24,11 @@ from pinngen.runtime.refinement import (
     highest_degrees,
     largest_tail,
     lowest_degree,
-    measure_tails,
     narrowest,
     refine_mesh,
 )
 from pinngen.runtime.session import Candidate, OutOfTimeError, Session
+from pinngen.runtime.shadow import Piece, assess, shadow_attempt
 from pinngen.runtime.steady import (
     NO_PROGRESS,
     NO_SOLUTION,
@@ -144,9 +137,9 @@ class March:
         self.whole = self.mesh[axis]
         self.now, self.step = origin, end - origin
         self.state = constant_patch(problem, session.scales.offset)
-        self.pieces: list[tuple[float, Solution, Solution]] = []
+        self.pieces: list[Piece] = []
 
-    def run(self) -> list[tuple[float, Solution, Solution]]:
+    def run(self) -> list[Piece]:
         try:
             while self.now != self.end:
                 self.advance()
@@ -159,7 +152,7 @@ class March:
         session = self.session
         before = [solution.patch for solution in self.pieces[-1][1:]] if self.pieces else [None] * 2
         solution, reached, target = self.solve_window(before[0])
-        shadow = solve_shadow(session, solution, self.terms(before[1]), target / 1e3)
+        shadow = shadow_attempt(session, solution, self.terms(before[1])).solve(target / 1e3, 4)
         self.work += shadow.work
         if not math.isfinite(shadow.misfit):
             # The shadow has drifted out of the equations' range, so all that follows is in doubt.
@@ -167,7 +160,7 @@ class March:
         self.pieces.append((abs(reached - self.now) / self.whole.length, solution, shadow))
         self.now = reached
         self.state = tuple(map(self.at_end, solution.patch))
-        if self.now != self.end:
+        if self.now != self.end and not solution.cut:
             self.coarsen(target)
         detail = f"{self.position}, window {len(self.pieces)}, {describe_mesh(solution.mesh)}"
         session.report("windows", detail, self.progress)
@@ -251,10 +244,10 @@ class March:
             if not (solution.leftover <= max(target, 1e-2) and math.isfinite(solution.misfit)):
                 self.step, start = self.step / 4, self.state
                 continue
-            scales = self.scales.maximum(self.variation(solution.patch))
-            tails = measure_tails(solution.patch, scales, mesh)
+            scales = self.scales.maximum(self.variation(solution))
+            tails = attempt.diagnosis.tails(scales)
             if largest_tail(tails) <= target:
-                tails, _ = attempt.probe(tails)
+                tails, _ = attempt.diagnosis.probe(tails)
             worst, in_time = largest_tail(tails), tails[axis].size[0]
             growth = 0.9 * (target / in_time) ** (1 / degree)
             threshold = max(target, MARKED_SHARE * worst, 0.3 * in_time)
@@ -271,8 +264,8 @@ class March:
                 self.inconsistent |= solution.inconsistent
                 return solution, reached, target
 
-    def variation(self, patch: Patch) -> Tensor:
-        mean, spread = spreads(patch)
+    def variation(self, solution: Solution) -> Tensor:
+        mean, spread = solution.spreads()
         return yardsticks(mean, spread, torch.zeros_like(spread), self.target)
 
     def coarsen(self, target: float) -> None:

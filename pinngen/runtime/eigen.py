@@ -1,0 +1,109 @@
+"""A first guess for an eigenproblem: the mode whose eigenvalue is nearest the guess."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.cells import Placed
+from pinngen.runtime.features import Patch, constant_patch
+from pinngen.runtime.fitting import Attempt
+from pinngen.runtime.formulas import evaluate
+from pinngen.runtime.mesh import Mesh
+from pinngen.runtime.problem import Problem, Term
+from pinngen.runtime.sampling import sample_term
+from pinngen.runtime.scales import Scales, flat_provider
+from pinngen.runtime.session import Session
+
+KRYLOV_STEPS = 24
+
+
+def normalisations(session: Session) -> list[Term]:
+    """In an eigenproblem, the terms that zero does not meet; in any other problem, none."""
+    problem = session.problem
+    if len(problem.learned) != 1:
+        return []
+    zero = flat_provider([0.0] * len(problem.unknowns))
+    unmet = [
+        term
+        for term in problem.terms
+        if evaluate(
+            problem, term.residual, zero, sample_term(problem, term, 64, session.generator)
+        ).any()
+    ]
+    return unmet if len(unmet) == 1 and not unmet[0].free else []
+
+
+def nearest_mode(
+    session: Session, mesh: Mesh, normalisation: Term, scales: Tensor
+) -> tuple[Problem, Patch]:
+    """Arnoldi's method on the inverse of the equations at the guess."""
+    problem = session.problem
+    zero = constant_patch(problem, torch.zeros_like(scales))
+    terms = [Placed(term) for term in problem.terms if term is not normalisation]
+    attempt = Attempt(session, problem, mesh, terms, zero, scales)
+    system, rest = attempt.system, attempt.start
+    state = system.linearise(rest)
+    damping = torch.full_like(rest, 1e-14)
+    damping[-1] = 1.0  # at zero, the eigenvalue's column is empty
+    factors = system.factorise(state, damping, session.check_clock)
+    norms, nudge = system.norms[:-1], 1e-4 * (abs(float(rest[-1])) or 1.0)
+
+    def invert(vector: Tensor) -> Tensor:
+        # Small, so that a nonlinear problem acts as its linearisation.
+        small = torch.cat([1e-6 * vector / norms, rest[-1:]])
+        rows = []
+        for sign in (1, -1):
+            small[-1] = rest[-1] + sign * nudge
+            rows.append(state.weighted(system.residuals(small)))
+        return factors.solve((rows[0] - rows[1]) / (2e-6 * nudge))[:-1] * norms
+
+    start = torch.randn(
+        len(norms), generator=session.generator, dtype=rest.dtype, device=rest.device
+    )
+    start = invert(invert(start))
+    basis, images = (start / start.norm())[None], rest.new_zeros(0, len(norms))
+    for _ in range(min(KRYLOV_STEPS, len(norms) // 2)):
+        images = torch.cat([images, invert(basis[-1])[None]])
+        fresh = images[-1] - basis @ images[-1] @ basis
+        fresh = fresh - basis @ fresh @ basis
+        if not fresh.norm() > 1e-10 * images[-1].norm():
+            break
+        basis = torch.cat([basis, (fresh / fresh.norm())[None]])
+    basis = basis[: len(images)]
+    values, vectors = torch.linalg.eig((basis @ images.T).nan_to_num(0.0))
+    best = values.abs().argmax()
+    mode = (vectors[:, best].real @ basis).nan_to_num(0.0)
+    mode = torch.cat([mode * mode[mode.abs().argmax()].sign() / norms, rest[-1:] * 0])
+    shift = float((1 / values[best]).real.nan_to_num(0.0, 0.0, 0.0))
+    name = problem.learned[0].name
+    found = replace(problem, constants={**problem.constants, name: float(rest[-1]) - shift})
+    rest[-1] -= shift
+    (block,) = attempt.layout.blocks(Placed(normalisation))
+
+    def miss(size: float) -> float:
+        return float(system.residual(block, rest + size * mode).sum())
+
+    mode *= root_by_halving(miss)
+    # Nothing else in an eigenproblem says how large its solution is.
+    size = attempt.layout.length_inside(mode) * scales
+    session.scales = Scales(
+        session.scales.offset, size.maximum(1e-6 * size.max()).where(size.max() > 0, scales)
+    )
+    return found, attempt.numbering.patch_of(mode)
+
+
+def root_by_halving(function: Callable[[float], float]) -> float:
+    """A root of either sign and of any size, or one if there seems to be none."""
+    at_zero = function(0.0)
+    for sign in (1.0, -1.0):
+        low, high = -40.0, 40.0
+        if function(sign * 10**high) * at_zero < 0:
+            for _ in range(20):
+                middle = (low + high) / 2
+                low, high = (
+                    (middle, high) if function(sign * 10**middle) * at_zero > 0 else (low, middle)
+                )
+            return float(sign * 10**high)
+    return 1.0

@@ -1,0 +1,73 @@
+"""Estimates a solution's error from a second, coarser solve: its shadow."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.accuracy import Accuracy, claimed_share, worst_slice
+from pinngen.runtime.cells import Placed
+from pinngen.runtime.fitting import Attempt, Solution
+from pinngen.runtime.problem import Formula, Pins, Term
+from pinngen.runtime.refinement import SHADOW_DROP
+from pinngen.runtime.regions import value_term
+from pinngen.runtime.sampling import parameter_slices
+from pinngen.runtime.session import Session
+
+# Less than the solution's own, so that what a singular corner does to the rest of the domain
+# differs between the two, and shows in the estimate.
+SHADOW_DISCOUNT = 0.5
+
+# A share of the domain, the solution there, and its shadow.
+Piece: TypeAlias = tuple[float, Solution, Solution]
+
+
+def shadow_attempt(session: Session, solution: Solution, terms: Sequence[Placed]) -> Attempt:
+    problem, scales, guess = solution.problem, solution.scales, solution.patch
+    mesh = tuple(replace(line, degree=line.degree - SHADOW_DROP) for line in solution.mesh)
+    if solution.cut and not solution.linear:
+        # In a cut cell the highest degrees are not small, so they cannot just be dropped.
+        copies = []
+        for unknown, function in enumerate(guess):
+            own = value_term(problem, unknown)
+            equal = Formula(torch.sub, (*own.residual.inputs, "to copy"))
+            term = Term("copy", "equation", equal, own.free, where=own.where)
+            copies.append(Placed(term, {"to copy": (function, own.residual.jets[0].orders)}))
+        guess = Attempt(session, problem, mesh, copies, guess, scales).solve(1e-3, 1).patch
+    return Attempt(session, problem, mesh, terms, guess, scales, SHADOW_DISCOUNT)
+
+
+def assess(pieces: Sequence[Piece], natural: Tensor, unresolved: float = 0.0) -> Accuracy:
+    """A model's error. For a range of parameters, that at the worst of their values."""
+    slices = parameter_slices(pieces[0][1].problem)
+    return worst_slice([assess_slice(pieces, natural, unresolved, pins) for pins in slices])
+
+
+def assess_slice(
+    pieces: Sequence[Piece], natural: Tensor, unresolved: float, pins: Pins
+) -> Accuracy:
+    shares = natural.new_tensor([share for share, _, _ in pieces])[:, None]
+
+    def overall(values: Sequence[Tensor]) -> Tensor:
+        return (shares * torch.stack(list(values)).square()).sum(dim=0).sqrt()
+
+    means, within = zip(*(solution.spreads(pins) for _, solution, _ in pieces), strict=True)
+    centre = means[0] + (shares * (torch.stack(means) - means[0])).sum(dim=0)
+    spread = overall(within).hypot(overall([mean - centre for mean in means]))
+    differences, floors = [], []
+    for _, solution, shadow in pieces:
+        triples = zip(solution.gauges, solution.patch, shadow.patch, strict=True)
+        differences.append(
+            torch.stack([g.norm(own.minus(other), pins) for g, own, other in triples])
+        )
+        misfit = solution.smooth_misfit if solution.inconsistent else solution.misfit
+        unmet = min(misfit + solution.leftover + shadow.leftover / 10, 1e3) + unresolved
+        floors.append(unmet * solution.scales)
+    difference = overall(differences)
+    own = sum(solution.smooth_misfit for _, solution, _ in pieces)
+    gain = own / (sum(shadow.smooth_misfit for _, _, shadow in pieces) + 1e-300)
+    accuracy = Accuracy(difference, centre.hypot(spread), spread, natural)
+    error = claimed_share(accuracy, gain) * difference
+    return replace(accuracy, error=error.maximum(overall(floors)))
