@@ -4,10 +4,7 @@ import sympy
 
 from pinngen.analysis.records import Plan, Problem, Rung
 from pinngen.analysis.trial import trial_functions
-
-relies_on_data = lambda p: (
-    len(p.coordinates) > 1 and sum(t.kind == "condition" for t in p.terms) < 3
-)
+from pinngen.analysis.wellposed import relies_on_data
 from pinngen.spec import Spec
 
 # A cell's features multiply with each coordinate; past this many, only a selection is affordable.
