@@ -16,7 +16,7 @@ from pinngen.analysis.wellposed.structure import Structure, check_equations, fin
 from pinngen.analysis.wellposed.suspicions import check_homogeneous, check_robin_signs
 from pinngen.errors import InputError
 
-__all__ = ["check_well_posed"]
+__all__ = ["check_well_posed", "relies_on_data"]
 
 
 def check_well_posed(problem: Problem) -> tuple[Doubt, ...]:
@@ -33,6 +33,21 @@ def check_well_posed(problem: Problem) -> tuple[Doubt, ...]:
         doubt = Doubt(finding.place, f"{finding.cause}; {finding.fix}")
         doubts.setdefault((finding.place, finding.fix), doubt)
     return tuple(doubts.values())
+
+
+def relies_on_data(problem: Problem) -> bool:
+    """Whether conditions are missing that only the data make up for."""
+    if not problem.data:
+        return False
+    # What is learned always lacks something; the question is whether the state does.
+    linear = Linearised(problem)
+    structure = find_structure(linear)
+    learning = {entry.place for entry in problem.learned}
+    learning |= {unknown.place for unknown in problem.unknowns if unknown.learned}
+    return any(
+        finding.kind == "missing" and finding.certain and finding.place not in learning
+        for finding in _findings(linear, structure)
+    )
 
 
 def _excused(problem: Problem, structure: Structure) -> set[str]:
