@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import least_squares
+
+TIMES = np.linspace(0, 5, 40)
+NOISE = np.random.default_rng(1).normal(size=400)
+DECAY = np.exp(-0.6 * TIMES) + 0.01 * NOISE[:40]
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(**columns):
+        path = tmp_path / "data.csv"
+        rows = np.column_stack(list(columns.values()))
+        np.savetxt(path, rows, "%.17g", ",", header=",".join(columns), comments="")
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def fit_decay(solve, table):
+    def run(equations, parameters, noise=None, **more):
+        data = {"file": table(t=TIMES, y=DECAY)} | ({"noise": noise} if noise else {})
+        spec = {"domain": {"t": [0, 5]}, "unknowns": "y", "conditions": "y(0) = 1", "data": data}
+        return solve(spec | {"equations": equations, "parameters": parameters} | more)
+
+    return run
+
+
+def classical(misfits, start):
+    fit = least_squares(misfits, start, xtol=1e-14, ftol=1e-14)
+    return fit.x, np.linalg.inv(fit.jac.T @ fit.jac), fit.fun
+
+
+def test_the_fit_and_its_band_are_those_of_classical_least_squares(fit_decay):
+    result = fit_decay("y' = -k*y", {"k": {"guess": 3}}, 0.01, conditions=[])
+    (k, start), covariance, _ = classical(
+        lambda p: (p[1] * np.exp(-p[0] * TIMES) - DECAY) / 0.01, [1, 1]
+    )
+    found = result.summary["parameters"]["k"]
+    assert result.summary["verdict"] == "converged"
+    assert found["value"] == pytest.approx(k, abs=0.05 * found["std"])
+    assert found["std"] == pytest.approx(covariance[0, 0] ** 0.5, rel=0.05)
+    slopes = np.exp(-k * TIMES)[:, None] * np.column_stack([-start * TIMES, TIMES**0])
+    band = np.sqrt(np.sum(slopes @ covariance * slopes, axis=1))
+    assert result.model.band(torch.tensor(TIMES)[:, None])[:, 0].numpy() == pytest.approx(band, rel=0.2)
+
+
+def test_the_noise_is_estimated_per_degree_of_freedom(fit_decay):
+    (column,) = fit_decay("y' = -k*y", {"k": {"guess": 3}}).summary["observations"]
+    _, _, misfits = classical(lambda p: np.exp(-p[0] * TIMES) - DECAY, [1])
+    assert column["noise"] == pytest.approx(np.sqrt(misfits @ misfits / 39), rel=0.02)
+
+
+def test_a_prior_counts_as_one_more_measurement(fit_decay):
+    prior = {"guess": 1, "prior": {"mean": 0.61, "std": 0.003}}
+    found = fit_decay("y' = -k*y", {"k": prior}, 0.01).summary["parameters"]["k"]
+    (k,), covariance, _ = classical(
+        lambda p: np.append((np.exp(-p[0] * TIMES) - DECAY) / 0.01, (p[0] - 0.61) / 0.003), [1]
+    )
+    assert found["value"] == pytest.approx(k, abs=1e-4)
+    assert found["std"] == pytest.approx(covariance[0, 0] ** 0.5, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("rate", "guess", "value"),
+    [("k", 1e-9, 0.6), ("k", 1e7, 0.6), ("1/k", 1e4, 1 / 0.6), ("exp(-k)", 30, 0.51)],
+)
+def test_a_far_guess_converges(fit_decay, rate, guess, value):
+    summary = fit_decay(f"y' = -{rate}*y", {"k": {"guess": guess, "min": 0}}).summary
+    assert summary["parameters"]["k"]["value"] == pytest.approx(value, rel=0.02)
+
+
+def test_a_frequency_is_found_from_a_guess_five_times_too_low(solve, table):
+    times = np.linspace(0, 20, 200)
+    values = np.exp(-0.1 * times) * np.cos(5 * times) + 0.05 * NOISE[:200]
+    spec = {
+        "domain": {"t": [0, 20]},
+        "unknowns": "y",
+        "parameters": {"c": {"guess": 1}, "k": {"guess": 1}},
+        "equations": "y'' + c*y' + k*y = 0",
+        "data": {"file": table(t=times, y=values)},
+    }
+    assert solve(spec).summary["parameters"]["k"]["value"] == pytest.approx(25.01, abs=0.1)
+
+
+def test_a_product_of_constants_is_reported_as_such(fit_decay):
+    summary = fit_decay("y' = -a*b*y", {"a": {"guess": 1}, "b": {"guess": 2}}).summary
+    a, b = summary["parameters"].values()
+    assert a["value"] * b["value"] == pytest.approx(0.6, rel=0.02)
+    assert a["std"] is b["std"] is None
+    assert "a and b cannot be told apart" in summary["warnings"][0]
+
+
+def test_a_constant_that_the_data_do_not_see(fit_decay):
+    summary = fit_decay(
+        ["y' = -a*y", "z' = b*y"],
+        {"a": {"guess": 1}, "b": {"guess": 2}},
+        unknowns="y, z",
+        conditions=["y(0) = 1", "z(0) = 0"],
+    ).summary
+    assert summary["parameters"]["a"]["std"] < 0.01
+    assert "say nothing about b" in summary["warnings"][0]
+    assert summary["verdict"] == "failed"
+
+
+def test_a_bound_holds(fit_decay):
+    found = fit_decay("y' = -k*y", {"k": {"guess": 1, "min": 0.605}}).summary["parameters"]["k"]
+    assert found["at_bound"]
+    assert 0.605 <= found["value"] < 0.6051
+
+
+@pytest.mark.parametrize(("noise", "words"), [(0.01, "stated noise"), (None, "follow a pattern")])
+def test_a_wrong_model_is_not_bent_to_fit(fit_decay, at, noise, words):
+    result = fit_decay("y' = -k*y^2", {"k": {"guess": 1}}, noise)
+    k = result.summary["parameters"]["k"]["value"]
+    assert at(result, TIMES)[:, 0] == pytest.approx(1 / (1 + k * TIMES), abs=1e-3)
+    assert words in result.summary["warnings"][0]
+    assert result.summary["verdict"] == "failed"
+
+
+def test_a_field_is_learned_within_its_band(solve, table):
+    x = np.linspace(-1, 1, 60)
+    result = solve(
+        {
+            "domain": {"x": [-1, 1]},
+            "unknowns": "u, q",
+            "learn": "q",
+            "equations": "-u'' + q*u = (pi^2 + 3*exp(-4*x^2))*sin(pi*x)",
+            "conditions": "u = 0 on boundary",
+            "data": {"file": table(x=x, u=np.sin(np.pi * x) + 1e-3 * NOISE[:60])},
+        }
+    )
+    points = torch.tensor(x)[:, None]
+    errors = (result.model(points)[:, 1] - 3 * torch.exp(-4 * points[:, 0] ** 2)).abs()
+    assert errors.square().mean().sqrt() < 0.2
+    assert (errors < 3 * result.model.band(points)[:, 1]).float().mean() > 0.9
+
+
+def test_a_diffusivity_with_no_initial_value(solve, table):
+    x, t = np.random.default_rng(2).uniform(size=(2, 400))
+    values = sum(np.sin(n * np.pi * x) * np.exp(-0.1 * (n * np.pi) ** 2 * t) / n for n in (1, 2))
+    spec = {
+        "domain": {"x": [0, 1], "t": [0, 1]},
+        "unknowns": "u",
+        "parameters": {"a": {"guess": 1, "min": 0}},
+        "equations": "u_t = a*u_xx",
+        "conditions": "u = 0 on boundary",
+        "data": {"file": table(x=x, t=t, u=values + 0.01 * NOISE)},
+    }
+    found = solve(spec).summary["parameters"]["a"]
+    assert abs(found["value"] - 0.1) < 3 * found["std"] < 3e-3
