@@ -5,7 +5,8 @@ Bad input raises `InputError`, and what is only suspicious is a `UserWarning`.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,62 +14,94 @@ from pinngen.errors import InputError
 
 # The functions import what they need when called, so that importing the package costs nothing.
 if TYPE_CHECKING:
-    from pinngen.compiler import Compilation
-    from pinngen.runtime.flags import Files, Settings
-    from pinngen.runtime.training import Result
+    from pinngen.analysis.records import Doubt
+    from pinngen.export.solution import Solution
+    from pinngen.spec import Spec
 
-__all__ = ["InputError", "build", "solve"]
+__all__ = ["InputError", "build", "load", "solve"]
 
 SpecSource = str | Path | Mapping[str, object]
 
 
 def build(spec: SpecSource, out: str | Path = "generated", *, force: bool = False) -> Path:
     """Write the solver and its tests into `out/<name>/`, and return that folder."""
-    from pinngen.building import make_targets, write_targets
+    from pinngen.building import make_target, write_targets
 
-    (target,) = make_targets([_compile(spec)], Path(out))
+    target = make_target(_read(spec), Path(out))
+    _warn_of_doubts(target.doubts)
     write_targets([target], force)
     return target.folder
 
 
-def solve(spec: SpecSource, out: str | Path | None = None, **options: Any) -> "Result":
-    """Train, and return the `model` and its `summary`. With `out`, save the run there too.
+def solve(spec: SpecSource, out: str | Path | None = None, **options: Any) -> "Solution":
+    """Train, and return the solution. With `out`, save the run and its report there too.
 
     The options are those of `pinngen solve`: tolerance, max_seconds, seed, device, overwrite,
     data (files) and set (a mapping from names to values).
     """
     from tempfile import TemporaryDirectory
 
+    from pinngen.building import compile_solvable
     from pinngen.codegen import link_solver
-    from pinngen.runtime.problem import UsageError
-    from pinngen.solving import solve_into, spec_text
+    from pinngen.export.solution import Solution
+    from pinngen.portable import spec_text
+    from pinngen.report.page import Report
+    from pinngen.runtime.session import Progress
+    from pinngen.solving import solve_into
+    from pinngen.spec.edits import with_data, with_settings
 
-    settings = options.pop("set", ())
-    compilation = _compile(spec, options.pop("data", ()), settings)
-    try:
+    settings, written = options.pop("set", ()), _read(spec)
+    amended = with_settings(with_data(written, options.pop("data", ())), settings)
+    compilation = compile_solvable(amended)
+    _warn_of_doubts(compilation.doubts)
+    solver = link_solver(compilation.problem, compilation.plan)
+    history: list[Progress] = []
+    options.setdefault("listener", history.append)
+    with _as_input_errors():
         if out is None:
-            solver = link_solver(compilation.problem, compilation.plan)
             with TemporaryDirectory() as scratch:
-                result: Result = solver.train(scratch, **options)
+                result = solver.train(scratch, **options)
         else:
             text = spec_text(spec) if isinstance(spec, Mapping) else Path(spec).read_bytes()
             result = solve_into(Path(out), compilation, text, set=settings, **options)
+    report = Report(amended, solver.define(), result.model.cpu(), result.summary, history)
+    return _warned(Solution(report))
+
+
+def load(run: str | Path, spec: str | Path | None = None) -> "Solution":
+    """The solution that a run holds. `spec` is needed only if the run holds none."""
+    from pinngen.export.solution import Solution
+    from pinngen.solving import Run
+
+    with _as_input_errors():
+        report = Run.open(Path(run), Path(spec) if spec else None).report()
+    return _warned(Solution(report))
+
+
+def _read(spec: SpecSource) -> "Spec":
+    from pinngen.spec import load_spec, make_spec
+
+    return make_spec(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    from pinngen.runtime.problem import UsageError
+
+    try:
+        yield
     except UsageError as error:
         raise InputError(None, str(error)) from None
-    if result.summary["verdict"] == "failed":
-        warnings.warn(f"the verdict is failed. {result.summary['reason']}", stacklevel=2)
-    for warning in result.summary.get("warnings", ()):
-        warnings.warn(warning, stacklevel=2)
-    return result
 
 
-def _compile(spec: SpecSource, data: "Files" = (), settings: "Settings" = ()) -> "Compilation":
-    from pinngen.compiler import compile_spec
-    from pinngen.spec import load_spec, make_spec
-    from pinngen.spec.edits import with_data, with_settings
-
-    written = make_spec(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
-    compilation = compile_spec(with_settings(with_data(written, data), settings))
-    for doubt in compilation.doubts:
+def _warn_of_doubts(doubts: Iterable["Doubt"]) -> None:
+    for doubt in doubts:
         warnings.warn(f"{doubt.place}: {doubt.text}", stacklevel=3)
-    return compilation
+
+
+def _warned(solution: "Solution") -> "Solution":
+    summary = solution.summary
+    failure = [f"the verdict is failed. {summary['reason']}"] * (summary["verdict"] == "failed")
+    for warning in *failure, *summary.get("warnings", ()):
+        warnings.warn(warning, stacklevel=3)
+    return solution

@@ -7,12 +7,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from pinngen.analysis.records import Doubt
 from pinngen.codegen import render
-from pinngen.compiler import Compilation
+from pinngen.compiler import Compilation, compile_spec
 from pinngen.errors import InputError, Place
-from pinngen.runtime.files import replacing
+from pinngen.portable import portable_files
+from pinngen.runtime.files import BUILD_MANIFEST, replacing
+from pinngen.spec import Spec
 
-MANIFEST = ".pinngen.json"
 MANIFEST_FORMAT = 1
 
 
@@ -22,11 +24,18 @@ class Target:
 
     folder: Path
     files: Mapping[str, bytes]
+    doubts: Sequence[Doubt] = ()
+
+    def contents(self) -> dict[str, bytes]:
+        """The files, after the manifest that lists them."""
+        sums = {name: checksum(content) for name, content in sorted(self.files.items())}
+        manifest = json.dumps({"format": MANIFEST_FORMAT, "sha256": sums}, indent=2) + "\n"
+        return {BUILD_MANIFEST: manifest.encode(), **self.files}
 
     def written_before(self) -> dict[str, str]:
         """The checksums that the last build recorded, for the files that are still there."""
         try:
-            manifest = json.loads((self.folder / MANIFEST).read_bytes())
+            manifest = json.loads((self.folder / BUILD_MANIFEST).read_bytes())
             recorded = dict(manifest["sha256"]) if manifest["format"] == MANIFEST_FORMAT else {}
         except (OSError, ValueError, LookupError, TypeError):
             return {}
@@ -62,18 +71,47 @@ def checksum_on_disk(path: Path) -> str | None:
     return checksum(path.read_bytes()) if path.is_file() else None
 
 
-def make_targets(compilations: Sequence[Compilation], out: Path) -> list[Target]:
+def check_solvable(spec: Spec) -> Spec:
+    if spec.operator:
+        raise InputError(
+            next(iter(spec.operator)).place if isinstance(spec.operator, dict) else spec.place,
+            "a spec with 'operator' describes a family of problems, and has no single solution",
+            f"run `pinngen simulate {spec.place.file}` for its data set, and `pinngen build` for "
+            "its training code; `pinngen residual` checks a simulation against it",
+        )
+    return spec
+
+
+def compile_solvable(spec: Spec) -> Compilation:
+    return compile_spec(check_solvable(spec))
+
+
+def make_target(source: Spec | Compilation, out: Path) -> Target:
+    """A folder that is built from a spec holds a copy of it, which its solver gives to each run."""
+    if isinstance(source, Spec) and source.operator:
+        from pinngen.operators import render_operator
+
+        return Target(out / source.name, encoded(render_operator(source)))
+    compilation = compile_spec(source) if isinstance(source, Spec) else source
+    files = encoded(render(compilation.problem, compilation.plan))
+    files |= portable_files(source, compilation.problem) if isinstance(source, Spec) else {}
+    return Target(out / compilation.problem.name, files, compilation.doubts)
+
+
+def encoded(texts: Mapping[str, str]) -> dict[str, bytes]:
+    return {file: text.encode() for file, text in texts.items()}
+
+
+def make_targets(sources: Sequence[Spec | Compilation], out: Path) -> list[Target]:
     targets: dict[str, Target] = {}
-    for compilation in compilations:
-        problem, name = compilation.problem, compilation.problem.name
-        if name.casefold() in targets:  # one folder on macOS and Windows
+    for source in sources:
+        target = make_target(source, out)
+        if targets.setdefault(target.folder.name.casefold(), target) is not target:  # as on macOS
             raise InputError(
-                problem.place,
-                f"an earlier spec is also built into {out / name}",
+                (source if isinstance(source, Spec) else source.problem).place,
+                f"an earlier spec is also built into {target.folder}",
                 "give each spec its own `name:`",
             )
-        files = {file: text.encode() for file, text in render(problem, compilation.plan).items()}
-        targets[name.casefold()] = Target(out / name, files)
     return list(targets.values())
 
 
@@ -86,11 +124,9 @@ def write_targets(targets: Sequence[Target], force: bool) -> None:
         for target in targets:
             stale = {path.name for path in target.stale()}
             outdated += [target.folder / name for name in stale - target.files.keys()]
-            sums = {name: checksum(content) for name, content in sorted(target.files.items())}
-            manifest = json.dumps({"format": MANIFEST_FORMAT, "sha256": sums}, indent=2) + "\n"
-            changed = {name: content for name, content in target.files.items() if name in stale}
-            for name, content in {MANIFEST: manifest.encode(), **changed}.items():
-                with drafts.enter_context(replacing(target.folder / name)) as stream:
-                    stream.write(content)
+            for name, content in target.contents().items():
+                if name in stale or name == BUILD_MANIFEST:
+                    with drafts.enter_context(replacing(target.folder / name)) as stream:
+                        stream.write(content)
     for path in outdated:
         path.unlink()

@@ -1,33 +1,46 @@
-"""Runs that hold all it takes to use them: the spec, a standalone solver and a picture."""
+"""Runs that hold all it takes to use them: the spec, a standalone solver and a report."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import sympy
-import yaml
-
-from pinngen.analysis.records import Problem
-from pinngen.analysis.splines import Tabulation
+from pinngen.building import compile_solvable
 from pinngen.codegen import link_solver
-from pinngen.codegen.files import clean_data
 from pinngen.codegen.solver import render_solver
-from pinngen.compiler import Compilation, compile_spec
+from pinngen.compiler import Compilation
 from pinngen.errors import InputError
-from pinngen.runtime.flags import Settings
-from pinngen.runtime.runs import files_of_run, train_run, with_learned
+from pinngen.portable import SPEC_FILE, portable_files, spec_text
+from pinngen.runtime.files import replacing
+from pinngen.runtime.flags import Files, Settings
+from pinngen.runtime.model import Model
+from pinngen.runtime.observations import with_observations
+from pinngen.runtime.problem import Problem
+from pinngen.runtime.runs import (
+    HISTORY_FILE,
+    SUMMARY_FILE,
+    constant_file,
+    files_of_run,
+    open_run,
+    train_run,
+)
 from pinngen.runtime.session import Progress
+from pinngen.runtime.settings import overridden
 from pinngen.runtime.training import Result
-from pinngen.spec import Spec
-from pinngen.spec.edits import with_settings
-from pinngen.spec.objects import meant_digits
+from pinngen.spec import Spec, load_spec
+from pinngen.spec.edits import with_data, with_settings
 from pinngen.spec.reader import parse_spec
-from pinngen.spec.schema import Entry
 
-SPEC_FILE, SOLVER_FILE, PICTURE_FILE = "spec.yaml", "solver.py", "solution.png"
-FIT_FILE = "fit.png"
+if TYPE_CHECKING:  # matplotlib is slow to import
+    from pinngen.report.page import Report
+
+__all__ = ["Run", "default_run_folder", "solve_into", "spec_text"]
+
+SOLVER_FILE, REPORT_FILE = "solver.py", "report.html"
 
 
 def default_run_folder(compilation: Compilation, overwrite: bool) -> Path:
@@ -42,91 +55,103 @@ def solve_into(
     compilation: Compilation,
     text: bytes,
     *,
+    spec: Spec | None = None,
     set: Settings = (),
     listener: Callable[[Progress], None] = lambda _: None,
     **options: Any,
 ) -> Result:
-    """`text` is the spec's, before `set` was applied. The options are those of `train_run`."""
+    """`text` is the spec's, before `set` was applied, and `spec` is its parse if there is one.
+
+    The options are those of `train_run`.
+    """
     problem, history = compilation.problem, []
     solver = link_solver(problem, compilation.plan)
-    files = {SOLVER_FILE: render_solver(problem, compilation.plan), **clean_data(problem)}
-    if set or problem.data or problem.tables:
-        files |= {table_file(table): table.text for table in problem.tables}
-        text = spec_text(_self_contained(with_settings(parse_spec(text, SPEC_FILE), set), problem))
+    spec = with_settings(spec or parse_spec(text, problem.place.file), set)
+    spec = spec.model_copy(update={"name": problem.name})
+    files = portable_files(spec, problem)
+    if len(files) == 1 and not set:
+        files[SPEC_FILE] = text  # with its comments
+    files[SOLVER_FILE] = render_solver(problem, compilation.plan).encode()
+    drawn: dict[str, bytes] = {}
 
     def listen(progress: Progress) -> None:
         history.append(progress)
         listener(progress)
 
-    def picture(result: Result) -> bytes:
-        from pinngen.report.picture import solution_png  # matplotlib is slow to import
+    def report_file(name: str, result: Result) -> bytes:
+        from pinngen.report.page import Report
 
-        solved = with_learned(solver.define(), result.summary)
-        return solution_png(solved, result.model, result.summary)
+        if not drawn:
+            report = Report(spec, solver.define(), result.model, result.summary, history)
+            drawn.update(report.files())
+        return drawn[name]
 
-    def fit_picture(result: Result) -> bytes:
-        from pinngen.report.fit import fit_png
-
-        return fit_png(solver.define(), result.model, result.summary, history)
-
-    def fixed(content: bytes) -> Callable[[Result], bytes]:
-        return lambda _: content
-
-    extras = {SPEC_FILE: fixed(text)} | {name: fixed(s.encode()) for name, s in files.items()}
-    extras |= {PICTURE_FILE: picture} | ({FIT_FILE: fit_picture} if problem.data else {})
+    names = ["solution.png", "errors.png", *["fit.png"] * bool(problem.data), REPORT_FILE]
+    extras = {name: constant_file(content) for name, content in files.items()}
+    extras |= {name: partial(report_file, name) for name in names}
     return train_run(solver.define, solver.ladder(), out, listener=listen, extras=extras, **options)
 
 
-def table_file(table: Tabulation) -> str:
-    return f"table.{table.index + 1}.csv"  # no copy of data has a dot in its stem
+@dataclass(frozen=True)
+class Run:
+    """A saved run. Its solver is compiled afresh: code that is found in a run is never executed."""
 
+    folder: Path
+    spec: Spec
+    solver: ModuleType
 
-def _self_contained(spec: Spec, problem: Problem) -> dict[str, object]:
-    """The spec with the run's clean copies in place of its files."""
-    data = [
-        {
-            "file": source.file,
-            "noise": {q.name: source.noise.get(q.name) for q in source.measured},
-            "columns": {name: name for name in source.table.names},
-        }
-        for source in problem.data
-    ]
-    tables = {t.key: {"table": table_file(t)} for t in problem.tables}
-    given = {key: value for key, value in spec if key in spec.model_fields_set - {"place"}}
-    return given | {"name": problem.name, "definitions": spec.definitions | tables, "data": data}
-
-
-def solver_of_run(run: Path, spec: Path | None) -> ModuleType:
-    """Compiled afresh from the spec: code that is found in a run is never executed."""
-    if spec is None and not (run / SPEC_FILE).is_file():
-        if files_of_run(run):
+    @classmethod
+    def open(cls, folder: Path, file: Path | None = None, data: Files = ()) -> "Run":
+        if not files_of_run(folder):
+            raise InputError(None, f"{folder} is not a run", "name the folder that `solve` wrote")
+        if file is None and not (folder / SPEC_FILE).is_file():
             fix = "name the spec that its solver was built from with --spec"
-            raise InputError(None, f"{run} does not hold its spec", fix)
-        raise InputError(None, f"{run} is not a run", "name the folder that `solve` wrote")
-    compilation = compile_spec(spec or run / SPEC_FILE)
-    return link_solver(compilation.problem, compilation.plan)
+            raise InputError(None, f"{folder} does not hold its spec", fix)
+        spec = with_data(load_spec(file or folder / SPEC_FILE), data)
+        compilation = compile_solvable(spec)
+        return cls(folder, spec, link_solver(compilation.problem, compilation.plan))
 
+    @property
+    def define(self) -> Callable[..., Problem]:
+        """The problem without its measurements."""
+        define: Callable[..., Problem] = getattr(self.solver, "state", self.solver.define)
+        return define
 
-def spec_text(mapping: Mapping[str, object]) -> bytes:
-    """YAML for a mapping that `make_spec` accepts. The language reads SymPy's spellings."""
+    @property
+    def summary(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / SUMMARY_FILE).read_bytes()))
 
-    def plain(value: object) -> object:
-        if isinstance(value, Entry):
-            return plain({key: item for key, item in value if item})
-        if isinstance(value, Mapping):
-            return {plain(key): plain(item) for key, item in value.items()}
-        if isinstance(value, list | tuple | sympy.Tuple | sympy.MatrixBase):
-            return [plain(item) for item in value]
-        if isinstance(value, float):
-            return meant_digits(float(value))
-        if isinstance(value, sympy.Basic):
-            settled = {n: sympy.Rational(meant_digits(float(n))) for n in value.atoms(sympy.Float)}
-            return str(value.xreplace(settled))
-        return "" if value is None else str(value)
+    def load(self) -> tuple[Problem, Model]:
+        return open_run(self.define, self.folder)
 
-    given = {
-        key: value
-        for key, value in mapping.items()
-        if not (isinstance(value, list | dict) and not value)
-    }
-    return yaml.safe_dump(plain(given), sort_keys=False, allow_unicode=True).encode()
+    def report(self) -> "Report":
+        """The data are drawn unless the run was fitted to other files than the spec names."""
+        from pinngen.report.page import Report
+
+        summary, (_, model) = self.summary, self.load()
+        problem = overridden(self.define, summary.get("set", {}))
+        if "data" not in summary or any(entry.substitute for entry in self.spec.data):
+            problem = with_observations(problem)
+        try:
+            entries = json.loads((self.folder / HISTORY_FILE).read_bytes())["progress"]
+            history = [Progress(**entry) for entry in entries]
+        except (ValueError, LookupError, TypeError):
+            raise InputError(
+                None, f"{self.folder / HISTORY_FILE} is damaged", "train again"
+            ) from None
+        spec = self.spec.model_copy(update={"name": summary["problem"]})
+        return Report(spec, problem, model, summary, history)
+
+    def write_report(self, formats: Sequence[str] = ()) -> list[Path]:
+        """Its files become the run's own, so that a later run in the folder removes them."""
+        files, summary = self.report().files(formats), self.summary
+        for name in files.keys() - files_of_run(self.folder):
+            if (self.folder / name).exists():
+                cause = f"{self.folder / name} is not part of the run, and would be lost"
+                raise InputError(None, cause, "move it")
+        summary["files"] = [*dict.fromkeys([*summary["files"], *files])]
+        listing = json.dumps(summary, indent=2).encode() + b"\n"
+        for name, content in {SUMMARY_FILE: listing, **files}.items():
+            with replacing(self.folder / name) as stream:
+                stream.write(content)
+        return [self.folder / name for name in files]

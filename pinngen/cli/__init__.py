@@ -1,6 +1,6 @@
 """The `pinngen` command."""
 
-from pinngen.cli import compare, operators, sample  # noqa: F401  (each adds its subcommands)
+from pinngen.cli import compare, operators, results, sample, serve  # noqa: F401  (subcommands)
 from pinngen.cli.commands import main
 
 __all__ = ["main"]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from pinngen.errors import InputError
-from pinngen.runtime.files import describe_os_error
+from pinngen.runtime.files import describe_os_error, replacing
 from pinngen.runtime.flags import PREDICT_FLAGS, TRAIN_FLAGS, Flag
 
 if TYPE_CHECKING:
+    from pinngen.analysis.records import Doubt
     from pinngen.compiler import Compilation
     from pinngen.spec import Spec
 
@@ -19,6 +20,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+SPEC_OF_RUN = click.option("--spec", type=FILE, help="The run's spec, if it holds none.")
 
 
 class Commands(click.Group):
@@ -61,16 +63,25 @@ def with_flags(flags: Sequence[Flag]) -> Callable[[Command], Command]:
 
 
 def compile_with_doubts(spec: "Path | Spec") -> "Compilation":
-    from pinngen.compiler import compile_spec
+    from pinngen.building import compile_solvable
+    from pinngen.spec import load_spec
 
-    compilation = compile_spec(spec)
-    show_doubts(compilation)
+    compilation = compile_solvable(load_spec(spec) if isinstance(spec, Path) else spec)
+    show_doubts(compilation.doubts)
     return compilation
 
 
-def show_doubts(compilation: "Compilation") -> None:
-    for doubt in compilation.doubts:
+def show_doubts(doubts: "Sequence[Doubt]") -> None:
+    for doubt in doubts:
         click.echo(f"{doubt.place}: warning: {doubt.text}", err=True)
+
+
+def check_suffix(path: Path, suffixes: Sequence[str]) -> str:
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise InputError(
+            None, f"cannot write {path}", f"name a file that ends in {', '.join(suffixes)}"
+        )
+    return path.suffix.lower()
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -94,14 +105,13 @@ def build(specs: tuple[Path, ...], out: Path, check: bool, force: bool) -> None:
     import shlex
 
     from pinngen.building import make_targets, write_targets
-    from pinngen.compiler import compile_spec
+    from pinngen.spec import load_spec
 
-    compilations = [compile_spec(spec) for spec in dict.fromkeys(specs)]
-    targets = make_targets(compilations, out)
+    targets = make_targets([load_spec(spec) for spec in dict.fromkeys(specs)], out)
     if not check:
         write_targets(targets, force)
-    for compilation in compilations:  # only now, so that an error's place is the first one named
-        show_doubts(compilation)
+    for target in targets:  # only now, so that an error's place is the first one named
+        show_doubts(target.doubts)
     if check and (stale := [f"{path} is stale" for target in targets for path in target.stale()]):
         command = shlex.join(["pinngen", "build", *map(str, specs), "--out", str(out)])
         stop(1, "\n".join([*stale, f"Refresh with: {command}"]))
@@ -111,13 +121,16 @@ def build(specs: tuple[Path, ...], out: Path, check: bool, force: bool) -> None:
 
 @main.command()
 @click.argument("spec", type=FILE)
-def check(spec: Path) -> None:
+@click.option("--draw", type=Path, metavar="FILE", help="Draw the domain, coloured by condition.")
+def check(spec: Path, draw: Path | None) -> None:
     """Show the problem as understood, its scales, the plan and any doubts."""
+    from pinngen.building import compile_solvable
     from pinngen.codegen import link_solver
-    from pinngen.compiler import compile_spec
     from pinngen.report.explain import explain
+    from pinngen.spec import load_spec
 
-    compilation = compile_spec(spec)
+    suffix = check_suffix(draw, [".png", ".pdf", ".svg"]) if draw else ""
+    compilation = compile_solvable(load_spec(spec))
 
     import torch  # after compiling, so that a faulty spec is reported at once
 
@@ -126,6 +139,14 @@ def check(spec: Path) -> None:
     problem = link_solver(compilation.problem, compilation.plan).define()
     scales = derive_scales(problem, torch.Generator().manual_seed(0))
     click.echo(explain(compilation, scales.offset.tolist(), scales.scale.tolist()))
+    if draw:
+        from pinngen.report.domain import draw_domain
+        from pinngen.report.picture import picture_of
+
+        texts = {term.name: term.text for term in compilation.problem.terms}
+        with replacing(draw) as stream:
+            stream.writelines(picture_of(lambda: draw_domain(problem, texts), suffix[1:]))
+        click.echo(f"\nPicture: {draw}")
 
 
 @main.command()
@@ -147,7 +168,7 @@ def verify(spec: Path, seed: int) -> None:
 @click.option("--out", type=FOLDER, help="The run's folder (default: a new one under runs/).")
 @with_flags(TRAIN_FLAGS)
 def solve(spec: Path, out: Path | None, **options: Any) -> None:
-    """Build, train, and draw the solution."""
+    """Build, train, and write a report."""
     from pinngen.spec import load_spec
     from pinngen.spec.edits import with_data, with_settings
 
@@ -156,16 +177,14 @@ def solve(spec: Path, out: Path | None, **options: Any) -> None:
 
     from pinngen.cli.progress import progress_bar
     from pinngen.runtime.commands import announce_verdict
-    from pinngen.solving import default_run_folder, solve_into
+    from pinngen.solving import REPORT_FILE, default_run_folder, solve_into
 
     given = {name: value for name, value in options.items() if value is not None}
     out = out or default_run_folder(compilation, given.get("overwrite", False))
     with progress_bar() as listener:
         result = solve_into(out, compilation, text, listener=listener, **given)
     status = announce_verdict(result.summary, out)
-    for name in result.summary["files"]:
-        if name.endswith(".png"):
-            click.echo(f"Picture: {out / name}")
+    click.echo(f"Report: {out / REPORT_FILE}")
     sys.exit(status)
 
 
@@ -173,18 +192,17 @@ def solve(spec: Path, out: Path | None, **options: Any) -> None:
 @click.argument("run", type=FOLDER)
 @click.argument("points", type=FILE)
 @click.option("--out", type=Path, required=True, metavar="FILE", help="A .csv, .tsv or .npz file.")
-@click.option("--spec", type=FILE, help="The run's spec, if a standalone solver trained it.")
+@SPEC_OF_RUN
 @with_flags(PREDICT_FLAGS)
 def predict(run: Path, points: Path, out: Path, spec: Path | None, **options: bool) -> None:
     """Evaluate a run at the points in a CSV, TSV, xlsx or npz table."""
     from functools import partial
 
     from pinngen.runtime.prediction import predict_file, result_names
-    from pinngen.solving import solver_of_run
+    from pinngen.solving import Run
     from pinngen.tables import read_table
 
-    solver = solver_of_run(run, spec)
-    define = getattr(solver, "state", solver.define)  # the measurements are not needed
+    define = Run.open(run, spec).define
     read = partial(read_table, reserved=result_names(define()))
     predict_file(define, run, points, out, read, **options)
 

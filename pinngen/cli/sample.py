@@ -29,11 +29,12 @@ def sample(spec: Path, out: Path, overwrite: bool, **options: Any) -> None:
     if options["points"] and options["count"]:
         raise InputError(None, "--points already fixes the number of rows", "drop --count")
 
+    from pinngen.building import check_solvable
     from pinngen.runtime.plain_tables import write_plain_table
     from pinngen.spec import load_spec
     from pinngen.synthetic import draw_sample
 
-    drawn = draw_sample(load_spec(spec), **options)
+    drawn = draw_sample(check_solvable(load_spec(spec)), **options)
     summary = drawn.summary
     if summary["verdict"] == "failed":
         stop(3, f"The forward solve failed, so nothing was written. {summary['reason']}")

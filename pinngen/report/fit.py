@@ -1,6 +1,5 @@
 """Draws a fit: the data against the model, the misfits, and the paths of the parameters."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pinngen.report.picture import CURVE_POINTS, INK, MOST_PANELS, PANEL_INCHES, Array, png_of
+from pinngen.report.fields import Array
+from pinngen.report.picture import (
+    CURVE_POINTS,
+    INK,
+    MOST_PANELS,
+    draw_rows,
+    label_decades,
+    rows_of_singles,
+)
 from pinngen.runtime.findings import value_and_std
 from pinngen.runtime.formulas import evaluate
 from pinngen.runtime.model import Model
@@ -108,6 +115,7 @@ def draw_path(name: str, path: Sequence[float], summary: Mapping[str, Any], pane
     panel.axhline(found["value"], color=DOTS, linewidth=1, linestyle="--")
     if 0 < 30 * min(path) < max(path):
         panel.set_yscale("log")
+        label_decades(panel.yaxis)
     value, std = value_and_std(summary, name)
     title = f"{name} = {value}" + (f", {std}" if found.get("std") is None else f" ± {std}")
     panel.set(xlabel="step", title=title)
@@ -143,21 +151,11 @@ def draw_fit(
     ]
     left_out = len(drawers) + len(summary["parameters"]) - MOST_PANELS
     drawers = [*drawers[: MOST_PANELS - len(paths)], *paths]
-    columns = 4 if len(drawers) > 6 else 3 if len(drawers) == 3 else 2
-    rows = math.ceil(len(drawers) / columns)
-    width, height = PANEL_INCHES
-    figure = Figure((columns * (width + 0.4), rows * height + 0.5), layout="constrained")
-    for index, draw in enumerate(drawers, 1):
-        panel = figure.add_subplot(rows, columns, index)
+
+    def on_a_grid(draw: Callable[[Axes], None], panel: Axes) -> None:
         panel.grid()
         panel.locator_params(axis="x", nbins=5)
         draw(panel)
-    note = f" ({left_out} more panels are not shown)" * (left_out > 0)
-    figure.suptitle(problem.name + note, fontsize=14, fontweight="bold")
-    return figure
 
-
-def fit_png(
-    problem: Problem, model: Model, summary: Mapping[str, Any], history: Sequence[Progress]
-) -> bytes:
-    return png_of(lambda: draw_fit(problem, model, summary, history))
+    rows = rows_of_singles([partial(on_a_grid, draw) for draw in drawers])
+    return draw_rows(rows, [f"{left_out} more panels are not shown"] * (left_out > 0))

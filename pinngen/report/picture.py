@@ -1,31 +1,36 @@
-"""Draws a solution: curves over one coordinate, maps over two, and slices through more."""
+"""Draws fields: curves over one coordinate, maps over two, and slices through more."""
 
 import io
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from numpy.typing import NDArray
+from matplotlib.ticker import LogLocator, NullFormatter
 
-from pinngen.runtime.model import Model
-from pinngen.runtime.prediction import predict_values, result_names
-from pinngen.runtime.problem import Problem
+from pinngen.report.fields import Array, Field, grid_points, ticks
+from pinngen.report.planes import Plane, greek
 
-Array = NDArray[np.float64]
+__all__ = ["INK", "PANEL_INCHES", "Array", "png_of"]
 
-CURVE_POINTS, MAP_POINTS, SLICE_POINTS = 2001, 201, 101
-PROFILES, SLICES = 5, 4
-MOST_PANELS = 24
+# Draws into one row of a figure, which has this many panels.
+Row = tuple[int, Callable[[Sequence[Axes]], None]]
+
+CURVE_POINTS, MAP_PIXELS, SLICE_PIXELS, OUTLINE_PIXELS = 2001, 200, 120, 700
+PROFILES, SLICES, MOST_ROWS, MOST_PANELS = 5, 3, 8, 24
+DECADES = 4  # of a logarithmic picture, below its largest value
 PANEL_INCHES = 4.0, 3.1
+PAGE_INCHES, DOTS_PER_INCH = 9.0, 200
 INK = "#1f5fa8"
 VERDICT_COLOURS = {"converged": "#1a7f37", "approximate": "#9a6700", "failed": "#cf222e"}
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 STYLE: dict[Any, Any] = {
     "axes.formatter.limits": (-3, 5),
     "axes.spines.right": False,
@@ -34,185 +39,245 @@ STYLE: dict[Any, Any] = {
     "figure.constrained_layout.h_pad": 0.08,
     "figure.constrained_layout.w_pad": 0.1,
     "grid.alpha": 0.25,
-    "legend.fontsize": 8,
+    "legend.fontsize": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "text.parse_math": False,  # a $ in a user's text is just a $
     "text.usetex": False,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
 }
 
 
-@dataclass(frozen=True)
-class Field:
-    """One result column, with the axes along which it varies: time, if any, last."""
+def cuts(field: Field, axis: int, count: int) -> tuple[list[str], Array]:
+    """Labels and places along an axis."""
+    line = field.problem.axes[axis]
+    # The ends of time or of a range are telling; the faces of space mostly repeat the conditions.
+    if axis == field.problem.time or line.parametric:
+        places = ticks(field.problem, axis, count)
+    elif line.periodic:
+        places = ticks(field.problem, axis, count + 1)[:-1]
+    else:
+        places = ticks(field.problem, axis, 2 * count + 1)[1::2]
+    rounded = places.round(2 - math.floor(math.log10(line.length / count))) + 0.0
+    return [f"{greek(line.name)} = {p:.12g}" for p in rounded], rounded.clip(line.low, line.high)
 
-    column: int
-    name: str
-    axes: tuple[int, ...]
 
-    @property
-    def panels(self) -> int:
-        return SLICES if len(self.axes) > 2 else max(len(self.axes), 1)
+def middles(field: Field, axes: Sequence[int]) -> list[str]:
+    lines = (field.problem.axes[axis] for axis in axes)
+    return [f"{greek(line.name)} = {line.low + line.length / 2:.4g}" for line in lines]
 
 
-class Painter:
-    def __init__(self, problem: Problem, evaluate: Callable[[Array], Array]) -> None:
-        self.problem, self.evaluate = problem, evaluate
-        self.grids: dict[tuple[tuple[int, int], ...], Array] = {}
+def titled(field: Field, places: Sequence[str] = ()) -> str:
+    return greek(field.name) + (f" at {', '.join(places)}" if places else "")
 
-    def ticks(self, axis: int, count: int) -> Array:
-        return np.linspace(self.problem.axes[axis].low, self.problem.axes[axis].high, count)
 
-    def sample(self, field: Field, *counts: tuple[int, int]) -> Array:
-        """The field on a grid of `(axis, count)`s, with the other coordinates at their middles."""
-        if counts not in self.grids:
-            mesh = np.meshgrid(*(self.ticks(*entry) for entry in counts), indexing="ij")
-            points = np.tile([a.low + a.length / 2 for a in self.problem.axes], (mesh[0].size, 1))
-            for (axis, _), values in zip(counts, mesh, strict=True):
-                points[:, axis] = values.ravel()
-            self.grids[counts] = self.evaluate(points).reshape(*mesh[0].shape, -1)
-        return self.grids[counts][..., field.column]
+def curve_of(field: Field, held: Mapping[int, Array]) -> tuple[Array, Array]:
+    x = ticks(field.problem, field.axes[0], field.count(CURVE_POINTS))
+    return x, field.values(grid_points(field.problem, {**held, field.axes[0]: x}))
 
-    def name(self, axis: int) -> str:
-        return self.problem.axes[axis].name
 
-    def cuts(
-        self, field: Field, axis: int, count: int, *counts: tuple[int, int]
-    ) -> tuple[list[str], Array]:
-        """Labels and values at `count` places along an axis."""
-        # The ends of time are telling; the faces of space mostly repeat the conditions.
-        in_time = axis == self.problem.time
-        total, chosen = (count, slice(None)) if in_time else (2 * count + 1, slice(1, None, 2))
-        decimals = 2 - math.floor(math.log10(self.problem.axes[axis].length / count))
-        places = self.ticks(axis, total)[chosen].round(decimals) + 0.0
-        labels = [f"{self.name(axis)} = {place:.12g}" for place in places]
-        return labels, self.sample(field, (axis, total), *counts)[chosen]
+def finish_curves(panel: Axes, field: Field) -> None:
+    line = field.problem.axes[field.axes[0]]
+    panel.set(xlabel=greek(line.name), title=titled(field), xlim=(line.low, line.high))
+    panel.grid()
+    panel.locator_params(axis="x", nbins=5)
 
-    def draw(self, field: Field, panels: Sequence[Axes]) -> None:
-        if len(field.axes) > 2:
-            self.slices(field, panels)
-        elif len(field.axes) == 2:
-            self.map_and_profiles(field, *panels)
-        else:
-            axis = field.axes[0] if field.axes else 0
-            values = self.sample(field, (axis, CURVE_POINTS))
-            panels[0].plot(self.ticks(axis, CURVE_POINTS), values, color=INK)
-            self.finish_curves(panels[0], self.name(axis), field.name)
 
-    def trajectory(self, first: Field, second: Field, panel: Axes) -> None:
-        x, y = (self.sample(field, (0, CURVE_POINTS)) for field in (first, second))
-        panel.plot(x, y, color=INK, marker="o", markevery=[0])
-        self.finish_curves(panel, first.name, f"{second.name} against {first.name}")
-        panel.margins(x=0.05)
+def draw_curve(field: Field, panel: Axes) -> None:
+    panel.plot(*curve_of(field, {}), color=INK)
+    finish_curves(panel, field)
 
-    def map_and_profiles(self, field: Field, left: Axes, right: Axes) -> None:
-        across, along = field.axes
-        values = self.sample(field, (across, MAP_POINTS), (along, MAP_POINTS))
-        image = self.show(left, values, across, along, colouring(values))
-        left.figure.colorbar(image, ax=left)
-        left.set_title(field.name)
-        labels, profiles = self.cuts(field, along, PROFILES, (across, CURVE_POINTS))
-        colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
-        x = self.ticks(across, CURVE_POINTS)
-        # On the whole field's scale, so that cuts along its zeros do not magnify the error.
-        right.update_datalim([(x[0], values.min()), (x[0], values.max())])
-        for label, profile, colour in zip(labels, profiles, colours, strict=True):
-            right.plot(x, profile, color=colour, label=label)
-        right.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
-        self.finish_curves(right, self.name(across), field.name)
 
-    def slices(self, field: Field, panels: Sequence[Axes]) -> None:
-        across, up, *held, through = field.axes
-        counts = (across, SLICE_POINTS), (up, SLICE_POINTS)
-        labels, layers = self.cuts(field, through, SLICES, *counts)
-        for panel, label, layer in zip(panels, labels, layers, strict=True):
-            image = self.show(panel, layer, across, up, colouring(layers))
-            panel.set_title(f"{field.name} at {label}")
-        middles = ", ".join(f"{self.name(axis)} = {self.ticks(axis, 3)[1]:.4g}" for axis in held)
-        panels[0].figure.colorbar(image, ax=panels, label=middles and f"at {middles}", pad=0.02)
+def draw_trajectory(first: Field, second: Field, panel: Axes) -> None:
+    x, y = (curve_of(field, {})[1] for field in (first, second))
+    panel.plot(x, y, color=INK, marker="o", markevery=[0])
+    panel.set(xlabel=titled(first), title=f"{titled(second)} against {titled(first)}")
+    panel.grid()
 
-    def show(
-        self, panel: Axes, values: Array, across: int, up: int, style: Mapping[str, Any]
-    ) -> AxesImage:
-        x, y = self.problem.axes[across], self.problem.axes[up]
-        to_scale = self.problem.time not in (across, up) and 1 / 3 <= x.length / y.length <= 3
-        panel.set(xlabel=x.name, ylabel=y.name)
-        return panel.imshow(
-            values.T,
-            origin="lower",
-            extent=(x.low, x.high, y.low, y.high),
-            aspect="equal" if to_scale else "auto",
-            interpolation="bilinear",
-            **style,
-        )
 
-    @staticmethod
-    def finish_curves(panel: Axes, label: str, title: str) -> None:
-        panel.set(xlabel=label, title=title, xmargin=0)
-        panel.grid()
-        panel.locator_params(axis="x", nbins=5)
+def draw_map_and_profiles(field: Field, panels: Sequence[Axes]) -> None:
+    (left, right), plane = panels, Plane(field.problem, *field.axes)
+    values = field.values(*plane.pixels(field.count(MAP_PIXELS), {}))
+    add_colour_bar(left, show(left, field, plane, {}, values, colouring(values)))
+    left.set_title(titled(field))
+    labels, places = cuts(field, plane.up, PROFILES)
+    x, profiles = curve_of(field, {plane.up: places})
+    colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
+    # On the whole field's scale, so that cuts along its zeros do not magnify the error.
+    right.update_datalim([(x[0], end) for end in value_range(values)])
+    for label, profile, colour in zip(labels, profiles, colours, strict=True):
+        right.plot(x, profile, color=colour, label=label)
+    right.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
+    finish_curves(right, field)
+
+
+def draw_slices(field: Field, panels: Sequence[Axes]) -> None:
+    across, up, *rest = field.axes
+    through = field.problem.time if field.problem.time in rest else rest[0]
+    assert through is not None
+    plane, (labels, places) = Plane(field.problem, across, up), cuts(field, through, SLICES)
+    layers = field.values(*plane.pixels(field.count(SLICE_PIXELS), {through: places}))
+    for index, panel in enumerate(panels):
+        held = {through: places[index : index + 1]}
+        image = show(panel, field, plane, held, layers[index], colouring(layers))
+        panel.set_title(titled(field, [labels[index]]))
+        if index:
+            panel.set_ylabel("")
+            panel.tick_params(labelleft=False)
+    held_still = ", ".join(middles(field, [axis for axis in rest if axis != through]))
+    add_colour_bar(panels[-1], image).set_ylabel(held_still and f"at {held_still}")
+
+
+def draw_size(field: Field, panel: Axes) -> None:
+    """The absolute value on a logarithmic scale, through the middle of any further axes."""
+    if len(field.axes) == 1:
+        x, values = curve_of(field, {})
+    else:
+        plane = Plane(field.problem, *field.axes[:2])
+        values = field.values(*plane.pixels(field.count(MAP_PIXELS * 3 // 4), {}))
+    top = value_range(abs(values))[1] or 1e-16
+    norm = LogNorm(top / 10**DECADES, top)
+    sizes = abs(values).clip(norm.vmin)
+    if len(field.axes) == 1:
+        panel.plot(x, sizes, color=INK, linewidth=1)
+        panel.set(yscale="log", ylim=(norm.vmin, 2 * top))
+        finish_curves(panel, field)
+        label_decades(panel.yaxis)
+    else:
+        image = show(panel, field, plane, {}, sizes, {"cmap": "magma", "norm": norm})
+        label_decades(add_colour_bar(panel, image).yaxis)
+        panel.set_title(titled(field, middles(field, field.axes[2:])))
+
+
+def label_decades(axis: Axis) -> None:
+    axis.set_major_locator(LogLocator(numticks=8))
+    axis.set_major_formatter(lambda v, _: "10" + f"{math.log10(v):.0f}".translate(SUPERSCRIPTS))
+    axis.set_minor_formatter(NullFormatter())
+    axis.minorticks_off()
+
+
+def show(
+    panel: Axes,
+    field: Field,
+    plane: Plane,
+    held: Mapping[int, Array],
+    values: Array,
+    style: Mapping[str, Any],
+) -> AxesImage:
+    """The values reach a little past the geometry, and a finer stencil then cuts its outline."""
+    image = panel.imshow(
+        spread_into_gaps(values),
+        origin="lower",
+        extent=plane.extent,
+        aspect="equal" if plane.aspect else "auto",
+        interpolation="bilinear",
+        **style,
+    )
+    if np.isnan(values).any():
+        points, in_box = plane.pixels(OUTLINE_PIXELS, held)
+        outside = ~(in_box & field.inside(points)).squeeze()
+        stencil = np.full((*outside.shape, 4), 255, np.uint8)
+        stencil[..., 3] *= outside
+        panel.imshow(stencil, origin="lower", extent=plane.extent, aspect=panel.get_aspect())
+    panel.set(xlabel=plane.labels[0], ylabel=plane.labels[1])
+    panel.locator_params(nbins=5)
+    return image
+
+
+def spread_into_gaps(values: Array) -> Array:
+    for _ in range(2):
+        near = np.lib.stride_tricks.sliding_window_view(np.pad(values, 1, mode="edge"), (3, 3))
+        gaps, values = np.isnan(values), values.copy()
+        values[gaps] = np.ma.masked_invalid(near[gaps]).mean(axis=(1, 2)).filled(np.nan)
+    return values
+
+
+def add_colour_bar(panel: Axes, image: AxesImage) -> Axes:
+    return panel.figure.colorbar(image, cax=panel.inset_axes((1.04, 0, 0.045, 1))).ax
+
+
+def value_range(values: Array) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
 
 
 def colouring(values: Array) -> dict[str, Any]:
-    """Red and blue about zero for a field that swings both ways."""
-    finite = values[np.isfinite(values)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    """Red and blue about zero for a field that swings both ways. Rounding is not magnified."""
+    low, high = value_range(values)
     reach = max(-low, high)
     if min(-low, high) > 0.2 * reach:
         return {"cmap": "RdBu_r", "norm": Normalize(-reach, reach)}
-    return {"cmap": "viridis", "norm": Normalize(low, high)}
+    margin = (1e-3 * reach or 1.0) if high - low <= 1e-9 * reach else 0.0
+    return {"cmap": "viridis", "norm": Normalize(low - margin, high + margin)}
 
 
-def fields_of(problem: Problem) -> list[Field]:
-    axes = [unknown.axes for unknown in problem.unknowns]
-    axes += [tuple(range(len(problem.axes)))] * len(problem.outputs)
-    return [
-        Field(column, name, tuple(sorted(own, key=lambda axis: axis == problem.time)))
-        for column, (name, own) in enumerate(zip(result_names(problem), axes, strict=True))
-    ]
+def rows_of_singles(drawers: Sequence[Callable[[Axes], None]]) -> list[Row]:
+    def draw(start: int, panels: Sequence[Axes]) -> None:
+        for index, panel in enumerate(panels, start):
+            drawers[index](panel) if index < len(drawers) else panel.remove()
+
+    width = 2 if len(drawers) in (4, 6, 8) else min(len(drawers), 3)
+    return [(width, partial(draw, start)) for start in range(0, len(drawers), width or 1)]
 
 
-def draw_solution(
-    problem: Problem, evaluate: Callable[[Array], Array], summary: Mapping[str, Any]
+def draw_rows(
+    rows: Sequence[Row],
+    notes: Sequence[str] = (),
+    colour: str = "black",
+    kind: type[Figure] = Figure,
 ) -> Figure:
-    """`evaluate` maps points to the unknowns and outputs."""
-    every = sorted(fields_of(problem), key=lambda field: -field.panels)  # wide first, so rows fill
-    ends = np.cumsum([field.panels for field in every])
-    fields = every[: int((ends <= MOST_PANELS).sum())]
-    has_path = len(problem.axes) == 1 and problem.time is not None and len(problem.unknowns) == 2
-    count = int(ends[len(fields) - 1]) + has_path
-    widest = fields[0].panels
-    # Every field's panels stay in one row.
-    columns = 4 if count > 6 else widest if widest > 1 else 2 if count == 4 else min(count, 3)
-    rows = math.ceil(count / columns)
-    width, height = PANEL_INCHES
-    size = max(columns * (width + 0.6 * (widest == 2)), 6.4), max(rows * height, 3.4) + 0.6
-    figure = Figure(size, layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
-    panels = [figure.add_subplot(grid[index]) for index in range(count)]
-    painter = Painter(problem, evaluate)
-    for field, end in zip(fields, ends, strict=False):
-        painter.draw(field, panels[end - field.panels : end])
-    if has_path:
-        painter.trajectory(fields[0], fields[1], panels[-1])
-
-    estimate = summary["error_estimate"]
-    notes = [summary["verdict"]]
-    notes += [] if estimate is None else [f"estimated error {estimate:.1e}"]
-    notes += [f"{summary['seconds']:.2f} s"]
-    notes += [f"{len(fields)} of {len(every)} columns shown"] * (len(fields) < len(every))
-    figure.suptitle(problem.name, fontsize=14, fontweight="bold")
-    figure.supxlabel("  ·  ".join(notes), fontsize=10, color=VERDICT_COLOURS[summary["verdict"]])
+    shown = rows[:MOST_ROWS]
+    notes = [*notes, *[f"{len(shown)} of {len(rows)} rows are shown"] * (len(rows) > MOST_ROWS)]
+    width = PAGE_INCHES * (0.6 if all(count == 1 for count, _ in shown) else 1)
+    heights = [2.8 if count > 2 else 3.3 for count, _ in shown]
+    figure = kind((width, sum(heights) + 0.3 * bool(notes)), layout="constrained")
+    grid = figure.add_gridspec(len(shown), 6, height_ratios=heights)
+    for row, (count, draw) in enumerate(shown):
+        span = 6 // count
+        draw([figure.add_subplot(grid[row, at : at + span]) for at in range(0, 6, span)])
+    if notes:
+        figure.supxlabel("  ·  ".join(notes), fontsize=10, color=colour)
     return figure
 
 
-def png_of(draw: Callable[[], Figure]) -> bytes:
-    picture = io.BytesIO()
+def draw_solution(
+    fields: Sequence[Field], summary: Mapping[str, Any], kind: type[Figure] = Figure
+) -> Figure:
+    """A picture may travel alone, so it says if its solution did not converge."""
+    problem, lines = fields[0].problem, [field for field in fields if len(field.axes) == 1]
+    curves: list[Callable[[Axes], None]] = [partial(draw_curve, field) for field in lines]
+    if (
+        len(problem.axes) == 1
+        and problem.time is not None
+        and len(problem.unknowns) == 2 <= len(lines)
+    ):
+        curves.append(partial(draw_trajectory, *lines[:2]))
+    rows: list[Row] = [
+        (2, partial(draw_map_and_profiles, field))
+        if len(field.axes) == 2
+        else (SLICES, partial(draw_slices, field))
+        for field in fields
+        if len(field.axes) > 1
+    ]
+    verdict, estimate = summary["verdict"], summary["error_estimate"]
+    notes = [verdict, *([] if estimate is None else [f"estimated error {estimate:.1e}"])]
+    notes *= verdict != "converged"
+    return draw_rows(rows + rows_of_singles(curves), notes, VERDICT_COLOURS[verdict], kind)
+
+
+def draw_sizes(fields: Sequence[Field]) -> Figure:
+    return draw_rows(rows_of_singles([partial(draw_size, field) for field in fields]))
+
+
+def picture_of(draw: Callable[[], Figure], *formats: str) -> list[bytes]:
+    pictures = [io.BytesIO() for _ in formats]
     with matplotlib.rc_context(STYLE):
-        draw().savefig(picture, format="png", dpi=130)
-    return picture.getvalue()
+        figure = draw()
+        for picture, name in zip(pictures, formats, strict=True):
+            figure.savefig(picture, format=name, dpi=DOTS_PER_INCH)
+    return [picture.getvalue() for picture in pictures]
 
 
-def solution_png(problem: Problem, model: Model, summary: Mapping[str, Any]) -> bytes:
-    return png_of(
-        lambda: draw_solution(problem, lambda at: predict_values(problem, model, at), summary)
-    )
+def png_of(draw: Callable[[], Figure]) -> bytes:
+    return picture_of(draw, "png")[0]

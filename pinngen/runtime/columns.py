@@ -15,7 +15,7 @@ ROUNDING_PROBES = 64  # enough to find the way into a corner of ten degrees
 def unknown_columns(problem: Problem) -> dict[str, Formula]:
     """The unknowns as the spec declares them, though the solver may split them by material."""
     value = (0,) * len(problem.axes)
-    return dict(getattr(problem, "columns", {})) or {
+    return dict(problem.columns) or {
         unknown.name: Formula(torch.positive, (Jet(index, value),))
         for index, unknown in enumerate(problem.unknowns)
     }
@@ -46,7 +46,7 @@ class JoinedMaterials(nn.Module):
 
 def declared_model(problem: Problem, model: nn.Module) -> nn.Module:
     """A differentiable map from points to `unknown_columns`."""
-    return JoinedMaterials(problem, model) if getattr(problem, "columns", {}) else model
+    return JoinedMaterials(problem, model) if problem.columns else model
 
 
 def regions_of_result(problem: Problem, formula: Formula | None = None) -> tuple[Formula, ...]:

@@ -83,8 +83,13 @@ def predict_band(model: Model, points: NDArray[np.float64]) -> NDArray[np.float6
     return np.concatenate(parts)
 
 
-def admit_points(problem: Problem, table: Table, extrapolate: bool) -> NDArray[np.float64]:
-    """The points to evaluate. Only on request do periodic coordinates wrap, or others stray."""
+def admit_points(
+    problem: Problem, table: Table, extrapolate: bool = False, holes: bool = False
+) -> NDArray[np.float64]:
+    """The points to evaluate. Only on request do periodic coordinates wrap, or others stray.
+
+    With `holes`, any point of the box will do.
+    """
 
     def refuse(faulty: NDArray[np.bool_], cause: str) -> None:
         if faulty.any():
@@ -110,7 +115,7 @@ def admit_points(problem: Problem, table: Table, extrapolate: bool) -> NDArray[n
         )
     wrapped = outside & [axis.periodic for axis in problem.axes]
     points = np.where(wrapped, low + (table.values - low) % (high - low), table.values)
-    if not extrapolate and (regions := regions_of_result(problem)):
+    if not (extrapolate or holes) and (regions := regions_of_result(problem)):
         refuse(
             ~lies_near_regions(problem, regions, torch.tensor(points)).numpy()[:, None],
             "the point is outside the geometry. Remove it, or add --extrapolate.",

@@ -1,0 +1,1 @@
+"""Takes a solution elsewhere: to tables, ParaView, torch.export and notebooks."""

@@ -1,0 +1,41 @@
+"""Compares a solution with values from elsewhere."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pinngen.errors import InputError, Place
+from pinngen.runtime.model import Model
+from pinngen.runtime.prediction import admit_points, predict_values, result_names
+from pinngen.runtime.problem import Problem
+from pinngen.tables import read_table
+
+
+@dataclass(frozen=True)
+class Difference:
+    count: int
+    relative: float  # in the L2 norm; the root mean square if the reference is all zero
+    largest: float
+    at: dict[str, float]  # where the largest is
+
+
+def differences(problem: Problem, model: Model, file: Path) -> dict[str, Difference]:
+    """One for each of the results that the table has a column for. Its gaps are left out."""
+    axes, names = [axis.name for axis in problem.axes], result_names(problem)
+    table = read_table(file, axes, names, reserved=[*axes, *names])
+    given = ~np.isnan(table.values[:, len(axes) :])
+    if not given.any():
+        fix = f"give it a column named {' or '.join(names)}"
+        raise InputError(Place(str(file)), "this table has no values to compare with", fix)
+    rows, lines = (part[given.any(axis=1)] for part in (table.values, table.lines))
+    points = admit_points(problem, replace(table, values=rows[:, : len(axes)], lines=lines))
+    values, found = predict_values(problem, model, points), {}
+    for name, column in list(zip(table.names, rows.T, strict=True))[len(axes) :]:
+        if (known := ~np.isnan(column)).any():
+            gaps = abs(values[known, names.index(name)] - column[known])
+            size = np.linalg.norm(column[known]) or len(gaps) ** 0.5
+            worst = dict(zip(axes, points[known][gaps.argmax()].tolist(), strict=True))
+            relative = float(np.linalg.norm(gaps) / size)
+            found[name] = Difference(len(gaps), relative, float(gaps.max()), worst)
+    return found

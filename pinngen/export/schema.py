@@ -1,0 +1,50 @@
+"""The JSON Schema of a spec, from which editors offer keys and explain them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pinngen.operators.section import Section
+from pinngen.recipes.options import NETWORK, TRAINING
+from pinngen.spec import Spec
+
+MEANINGS = {
+    "name": "Names the generated folder and the runs. By default, the file's stem.",
+    "description": "A sentence for readers.",
+    "domain": "Each coordinate's bounds, as in x: [0, 1].",
+    "time": "The coordinate that is time, or none. By default, t.",
+    "coordinates": "The metric of laplacian, grad, div and dn.",
+    "periodic": "The coordinates in which all unknowns are periodic.",
+    "shapes": "Named shapes, as in hole: disk(0, 0, 0.5).",
+    "geometry": "The part of the box to solve on, as in box - hole.",
+    "unknowns": "The functions to solve for, as in u(x, t).",
+    "complex": "The unknowns that are complex.",
+    "learn": "Unknowns that have no equation, and are found from data.",
+    "parameters": "Constants. {guess: 1} is learned, and {range: [0, 1]} is an input of the model.",
+    "definitions": "Named expressions, or {table: file.csv} to interpolate measured values.",
+    "equations": "As in u_t = alpha*u_xx.",
+    "conditions": "As in u(x, 0) = sin(pi*x), or u = 0 on boundary.",
+    "exact": "Closed forms. They are proved, then used only to report the error.",
+    "data": "Files of measurements to fit, with their noise and headers.",
+    "outputs": "Further result columns, as in flux: -k*u_x.",
+    "network": "A stated network, in place of the compiler's choice.",
+    "training": "A stated training recipe, in place of the compiler's choice.",
+    "compare": "The variants that `pinngen compare` runs.",
+    "operator": "A family of problems on a grid, for learning to invert.",
+}
+METRICS = ["cartesian", "polar", "cylindrical", "spherical"]
+
+
+def keys_of(names: Iterable[str]) -> dict[str, Any]:
+    return {"type": "object", "properties": {name: {} for name in names}}
+
+
+def spec_schema() -> dict[str, Any]:
+    schema = Spec.model_json_schema()
+    keys = schema["properties"]
+    keys |= {"network": keys_of(NETWORK), "training": keys_of(TRAINING)}
+    keys |= {"operator": keys_of(Section.model_fields), "coordinates": {"enum": METRICS}}
+    for name, key in keys.items():
+        key["description"] = MEANINGS.get(name, "")
+        key.pop("default", None)
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | schema | {"title": "pinngen spec"}
