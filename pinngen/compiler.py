@@ -8,6 +8,7 @@ from pinngen.analysis.lowering import lower
 from pinngen.analysis.plan import make_plan
 from pinngen.analysis.records import Doubt, Plan, Problem
 from pinngen.analysis.wellposed import check_well_posed
+from pinngen.errors import InputError
 from pinngen.spec import Spec, load_spec
 
 
@@ -23,5 +24,19 @@ def compile_spec(spec: Path | Spec) -> Compilation:
     """Raises `InputError` for a spec that is malformed, ill-posed or at odds with its `exact`."""
     spec = load_spec(spec) if isinstance(spec, Path) else spec
     problem = lower(spec)
+    _refuse_recipe(spec, problem)
     doubts = check_well_posed(problem)
     return Compilation(problem, prove_exact(problem), doubts, make_plan(problem, spec))
+
+
+def _refuse_recipe(spec: Spec, problem: Problem) -> None:
+    stated = spec.network or spec.training
+    kinds = {
+        "a geometry": problem.has_geometry,
+        "materials or point loads": problem.has_materials,
+        "integrals": problem.integrals,
+    }
+    for kind in (kind for kind, present in kinds.items() if present and stated):
+        place = getattr(next(iter(stated)), "place", spec.place)
+        cause = f"a stated network or training cannot solve a problem with {kind}"
+        raise InputError(place, cause, "remove 'network' and 'training': the automatic plan can")

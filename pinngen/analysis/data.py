@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import sympy
 
-from pinngen.analysis.expressions import Scope
 from pinngen.analysis.records import Output, Source
+from pinngen.analysis.scope import Scope
 from pinngen.errors import InputError, Place
 from pinngen.runtime.measurements import measured_rows
 from pinngen.runtime.plain_tables import Table, TableError
@@ -88,7 +88,8 @@ def _quantities(entry: DataFile, scope: Scope, others: list[str]) -> tuple[Outpu
 
 
 def _quantity(text: Text, scope: Scope) -> Output:
-    value = scope.scalar(parse_expression(text))
+    node = parse_expression(text)
+    value = scope.impulses.dropped(scope.real(node, "a measured column"))
     if value.has(*scope.normal.values()):
         cause = f"{text} holds dn() or normal(), which a row of data does not have"
         raise InputError(text.place, cause, "name the direction instead, as in u_x")

@@ -14,7 +14,6 @@ import mpmath
 import sympy
 
 from pinngen.analysis.algebra import differentiate, extent, substitute
-from pinngen.analysis.expressions import blaming
 from pinngen.analysis.jumps import Point, Region, switches
 from pinngen.analysis.numeric import (
     NotRealError,
@@ -25,6 +24,7 @@ from pinngen.analysis.numeric import (
     precise_values,
 )
 from pinngen.analysis.records import Exact, Jet, Problem, Term
+from pinngen.analysis.scope import blaming
 from pinngen.errors import InputError
 from pinngen.spec.text import shortened
 

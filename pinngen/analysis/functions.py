@@ -52,15 +52,10 @@ FUNCTIONS: dict[str, Function] = {
     "Max": Function(sympy.Max, 2, _MANY),
     "Heaviside": Function(_step, 1, 2),
     "Rational": Function(lambda top, bottom=1: top / bottom, 1, 2),
-    # Every value is real.
+    # Of real values; `complexes` has the rest.
+    "arg": Function(lambda value: sympy.atan2(0, value)),
+    "conj": Function(lambda value: value),
     "re": Function(lambda value: value),
     "im": Function(lambda value: sympy.S.Zero),
     "conjugate": Function(lambda value: value),
-}
-
-PLANNED = {
-    "integral": "an integral",
-    "Integral": "an integral",
-    "delta": "a point load (delta)",
-    "DiracDelta": "a point load (DiracDelta)",
 }

@@ -112,10 +112,13 @@ def switches(expression: sympy.Basic) -> list[sympy.Expr]:
 
 
 def first_jump(
-    expression: sympy.Expr, moves: Callable[[sympy.Symbol], bool], region: Region
+    expression: sympy.Expr,
+    candidates: Iterable[sympy.Expr],
+    moves: Callable[[sympy.Symbol], bool],
+    region: Region,
 ) -> sympy.Expr | None:
     """A switch at which the expression jumps as the symbols that `moves` picks are varied."""
-    found = [s for s in switches(expression) if any(map(moves, s.free_symbols))]
+    found = [s for s in candidates if any(map(moves, s.free_symbols))]
     if len(found) > MAX_SWITCHES:
         raise InputError(None, f"at most {MAX_SWITCHES} tests may stand under one derivative")
     for switch in found:

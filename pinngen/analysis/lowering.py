@@ -1,22 +1,27 @@
 """Lowers a spec, which is text, to a problem, which is mathematics."""
 
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 
 import sympy
 
 from pinngen.analysis.ambiguity import refuse_unnamed_metric, refuse_unnamed_time
-from pinngen.analysis.expressions import Scope, blaming
+from pinngen.analysis.complexes import IMAGINARY, real_parts
+from pinngen.analysis.expressions import CONSTRUCTS
 from pinngen.analysis.faces import Faces
-from pinngen.analysis.names import Names
-from pinngen.analysis.operators import OPERATORS
+from pinngen.analysis.jets import JetTable
+from pinngen.analysis.metric import set_metric
+from pinngen.analysis.names import PARTS, Names
+from pinngen.analysis.ranges import with_ranges
 from pinngen.analysis.records import Coordinate, Exact, Jet, Output, Problem, Source
+from pinngen.analysis.scope import Scope, blaming
 from pinngen.analysis.terms import Terms, check_constants
 from pinngen.errors import InputError
 from pinngen.spec import Spec
 from pinngen.spec.syntax import parse_expression, parse_list
-from pinngen.spec.text import MAX_NESTING, TOO_DEEP, Text, suggestion, unsupported
+from pinngen.spec.text import MAX_NESTING, TOO_DEEP, Text, suggestion
 
-_CURVED = ("polar", "cylindrical", "spherical")
 _FRAMES_PER_LEVEL = 40
 
 
@@ -31,12 +36,16 @@ def lower(spec: Spec) -> Problem:
 
 
 def _lower(spec: Spec) -> Problem:
-    _check_metric(spec.coordinates)
     names = Names(spec)
-    scope = Scope(names, _time(spec.time, names), OPERATORS)
+    scope = Scope(names, _time(spec.time, names), CONSTRUCTS)
     for name in names.of_kind("parameter"):
         scope.meaning(name, spec.place)
     coordinates = _coordinates(spec, scope)
+    set_metric(scope, spec.coordinates)
+    for name in names.of_kind("shape"):
+        scope.meaning(name, spec.place)
+    if spec.geometry:
+        _set_geometry(scope, spec.geometry)
     for name in names.of_kind("definition"):
         scope.meaning(name, spec.place)
     terms = Terms(scope, Faces(scope, coordinates))
@@ -47,14 +56,12 @@ def _lower(spec: Spec) -> Problem:
     for number, text in enumerate(spec.conditions, 1):
         terms.add("condition", number, text)
     exact = _exact(spec, scope)
-    outputs = _outputs(scope)
+    outputs = tuple(_outputs(scope))
     data: tuple[Source, ...] = ()
     if spec.data:
         from pinngen.analysis.data import lower_data  # numpy is slow to import
 
         data = lower_data(spec, scope)
-    values = [entry.value for entry in (*outputs, *(q for s in data for q in s.quantities))]
-    used = sympy.Tuple(*[term.residual for term in terms.terms], *values)
     problem = Problem(
         name=str(spec.name),
         description=str(spec.description or "").strip(),
@@ -63,14 +70,24 @@ def _lower(spec: Spec) -> Problem:
         time=scope.time,
         unknowns=names.unknowns,
         parameters=tuple(scope.parameters),
-        jets=dict(sorted(scope.table.within(used).items(), key=lambda item: _order(*item))),
+        jets={},
         terms=tuple(terms.terms),
         outputs=outputs,
         exact=exact,
         learned=tuple(scope.learned.values()),
         data=data,
         tables=tuple(scope.tables.values()),
+        metric=str(spec.coordinates or "cartesian"),
+        polygons=tuple(scope.polygons),
+        landmarks=((),) * len(coordinates),
     )
+    table = scope.table
+    if spec.geometry or terms.inside or scope.impulses.fluxes or scope.impulses.loads:
+        from pinngen.analysis.regions import with_regions  # numpy is slow to import
+
+        problem, table = with_regions(scope, problem, terms.inside)
+    whole = problem.whole and _with_symbols(problem.whole, scope.table)
+    problem = replace(_with_symbols(problem, table), whole=whole)
     if problem.tables:
         from pinngen.analysis.tabulated import check_coverage
 
@@ -79,22 +96,35 @@ def _lower(spec: Spec) -> Problem:
         if spec.coordinates is None:
             refuse_unnamed_metric(problem, word)
         if spec.time is None and scope.time is None:
-            refuse_unnamed_time(problem, word, named_axes, terms.on_boundary)
-    return problem
+            refuse_unnamed_time(whole or problem, word, named_axes, terms.on_boundary)
+    ranged = [symbol for symbol in map(names.symbol, names.declared) if symbol in scope.ranged]
+    return with_ranges(problem, {symbol: scope.ranged[symbol] for symbol in ranged})
+
+
+def _set_geometry(scope: Scope, text: Text) -> None:
+    geometry = scope.geometry
+    region = geometry.trimmed(scope.shape(parse_expression(text)))
+    if not geometry.reaches(region, {}):
+        cause = "this geometry leaves nothing of the domain's box"
+        raise InputError(text.place, cause, "check the shapes against the bounds under 'domain'")
+    geometry.region = region
+
+
+def _with_symbols(problem: Problem, table: JetTable) -> Problem:
+    """With the jets, integrals and normals that its expressions hold."""
+    named = (*problem.outputs, *problem.columns, *(q for s in problem.data for q in s.quantities))
+    used = sympy.Tuple(*(term.residual for term in problem.terms), *(n.value for n in named))
+    jets, symbols = table.within(table.with_integrands(used)), used.free_symbols
+    return replace(
+        problem,
+        jets=dict(sorted(jets.items(), key=lambda item: _order(*item))),
+        integrals=table.integrals_in(used),
+        normals={symbol: entry for symbol, entry in table.normals.items() if symbol in symbols},
+    )
 
 
 def _order(symbol: sympy.Symbol, jet: Jet) -> tuple[int, int, int, str]:
     return jet.unknown, len(jet.pins), sum(jet.orders), symbol.name
-
-
-def _check_metric(metric: Text | None) -> None:
-    if metric is None or metric == "cartesian":
-        return
-    if metric in _CURVED:
-        fix = "leave 'coordinates' out, write out the derivatives and name the faces"
-        raise unsupported(metric.place, f"'coordinates: {metric}'", fix)
-    fix = suggestion(metric, ["cartesian", *_CURVED]) or "the axes' names go under 'domain'"
-    raise InputError(metric.place, f"'{metric}' is not a system of coordinates", fix)
 
 
 def _time(time: Text | None, names: Names) -> int | None:
@@ -109,30 +139,30 @@ def _coordinates(spec: Spec, scope: Scope) -> tuple[Coordinate, ...]:
     coordinates = []
     for axis, (key, bounds) in enumerate(spec.domain.items()):
         symbol = names.coordinates[axis]
-        low, high = (scope.constant(parse_expression(b), f"a bound of {symbol}") for b in bounds)
-        start, end = scope.number(low, key.place), scope.number(high, key.place)
-        if not start < end:
-            cause = f"the bounds of {symbol} must rise, but run from {start:g} to {end:g}"
-            fix = f"write [{bounds[1]}, {bounds[0]}]" if start > end else "give it some length"
-            raise InputError(key.place, cause, fix)
-        scope.number(high - low, key.place)
-        scope.ranges[symbol] = start, end
+        low, high = scope.interval(symbol, bounds, key.place)
+        scope.ranges[symbol] = scope.number(low, key.place), scope.number(high, key.place)
+        scope.bounds.append((low, high))
         coordinates.append(Coordinate(symbol, low, high, axis in periodic, key.place))
     return tuple(coordinates)
 
 
-def _outputs(scope: Scope) -> tuple[Output, ...]:
+def _outputs(scope: Scope) -> Iterator[Output]:
     scope.section = "outputs"
-    outputs = []
     for name, body in scope.names.outputs.items():
-        value = scope.scalar(parse_expression(body))
+        value = scope.plain(parse_expression(body))
         with blaming(body.place):
             check_constants(scope, value)
         if value.has(*scope.normal.values()):
             cause = "an output is given everywhere, but dn() and normal() only on the boundary"
             raise InputError(body.place, cause, "name the direction instead, as in u_x")
-        outputs.append(Output(name, value, body.place))
-    return tuple(outputs)
+        real, imaginary = real_parts(value)
+        if imaginary == 0:
+            yield Output(name, real, body.place)
+        else:
+            yield from (
+                Output(f"{name}.{p}", v, body.place)
+                for p, v in zip(PARTS, (real, imaginary), strict=True)
+            )
 
 
 def _exact(spec: Spec, scope: Scope) -> tuple[Exact, ...]:
@@ -140,19 +170,23 @@ def _exact(spec: Spec, scope: Scope) -> tuple[Exact, ...]:
     for key, body in spec.exact.items():
         head = parse_expression(key)
         name = (head.children[0] if head.kind == "call" else head).value
-        index = scope.names.unknown_index.get(name)
-        if index is None or scope.scalar(head) != scope.table.value(index):
+        unknowns = scope.names.of_kind("unknown")
+        if name not in unknowns or scope.scalar(head) != scope.meaning(name, head):
             cause = f"'exact' names '{key}', which is not an unknown"
-            raise head.error(cause, suggestion(key, scope.names.unknown_index))
+            raise head.error(cause, suggestion(key, unknowns))
+        index, *imaginary = (scope.names.unknown_index[part] for part in scope.names.columns(name))
         if index in exact:
             raise head.error(f"'exact' gives '{name}' twice", "keep one of them")
         node = parse_expression(body)
-        value = scope.scalar(node)
+        value = scope.plain(node)
+        if value.has(IMAGINARY) and not imaginary:
+            raise node.error(f"the exact {name} is complex", f"name {name} under 'complex'")
         arguments = {scope.names.coordinates[axis] for axis in scope.names.unknowns[index].axes}
         if others := [symbol for symbol in scope.varying(value) if symbol not in arguments]:
             cause = f"the exact {name} may hold its arguments and parameters, but not {others[0]}"
             raise node.error(cause)
         with blaming(node):
             check_constants(scope, value)
-        exact[index] = Exact(index, value, key.place)
+            for unknown, part in zip([index, *imaginary], real_parts(value), strict=False):
+                exact[unknown] = Exact(unknown, part, key.place)
     return tuple(exact[index] for index in sorted(exact))

@@ -13,7 +13,7 @@ from pinngen.analysis.jets import MAX_ORDER, ORDER_LIMIT
 from pinngen.analysis.records import Unknown
 from pinngen.errors import InputError, Place
 from pinngen.spec import Spec
-from pinngen.spec.schema import Guess, Tabulated
+from pinngen.spec.schema import Guess, PolygonFile, Range, Tabulated
 from pinngen.spec.syntax import DERIVATIVE_FIX, KEYWORDS, parse_expression, parse_list, plain_name
 from pinngen.spec.text import Node, Text, shortened, suggestion
 
@@ -21,14 +21,16 @@ MAX_COORDINATES = 32
 MAX_NAME = 100
 RESERVED = ("pi", "box", "boundary", *KEYWORDS)
 
-Kind = Literal["coordinate", "unknown", "parameter", "definition", "output"]
+Kind = Literal["coordinate", "unknown", "parameter", "definition", "shape", "output"]
+Body = Text | Guess | Range | Tabulated | PolygonFile | None
+PARTS = ("re", "im")
 
 
 @dataclass(frozen=True)
 class Declaration:
     kind: Kind
     place: Place
-    body: Text | Guess | Tabulated | None = None
+    body: Body = None
     arguments: tuple[int, ...] | None = None  # axes, where they are written out
 
 
@@ -43,19 +45,24 @@ class Names:
             if len(self.axes) > MAX_COORDINATES:
                 raise InputError(key.place, f"at most {MAX_COORDINATES} coordinates are supported")
         self.coordinates = tuple(self.symbol(name) for name in self.axes)
+        fields = [self._unknown(node) for text in spec.unknowns for node in _heads(text)]
+        learned = {self._listed("learn", node) for text in spec.learn for node in _heads(text)}
+        self.complex = {self._listed("complex", n) for text in spec.complex for n in _heads(text)}
         self.unknowns = tuple(
-            self._unknown(node) for text in spec.unknowns for node in _heads(text)
+            replace(unknown, name=name, learned=unknown.name in learned)
+            for unknown in fields
+            for name in self.columns(unknown.name)
         )
         self.unknown_index = {unknown.name: index for index, unknown in enumerate(self.unknowns)}
-        learned = {self._learned(node) for text in spec.learn for node in _heads(text)}
-        self.unknowns = tuple(replace(u, learned=u.name in learned) for u in self.unknowns)
+        for key, shape in spec.shapes.items():
+            self._declare(_head(key), "shape", shape)
         for key, constant in spec.parameters.items():
             self._declare(_head(key), "parameter", constant)
         for key, defined in spec.definitions.items():
             self.heads[self._declare(_head(key), "definition", defined)] = _head(key)
         self.outputs = {self._output(key, body): body for key, body in spec.outputs.items()}
         for name, declaration in self.declared.items():
-            if any(stem in self.unknown_index for stem, _ in self.readings(name)):
+            if any(self.declared[stem].kind == "unknown" for stem, _ in self.readings(name)):
                 cause = f"the {declaration.kind} '{name}' could also be read as a derivative"
                 fix = f"give it another name, such as '{name.replace('_', '')}'"
                 raise InputError(declaration.place, cause, fix)
@@ -63,6 +70,10 @@ class Names:
     @staticmethod
     def symbol(name: str) -> sympy.Symbol:
         return sympy.Symbol(name, real=True)
+
+    def columns(self, unknown: str) -> list[str]:
+        """The real unknowns that stand for a declared one."""
+        return [f"{unknown}.{part}" for part in PARTS] if unknown in self.complex else [unknown]
 
     def of_kind(self, *kinds: Kind) -> list[str]:
         return [name for name, entry in self.declared.items() if entry.kind in kinds]
@@ -77,7 +88,7 @@ class Names:
     def signature(self, name: str, axes: Iterable[int]) -> str:
         return f"{name}({', '.join(self.coordinates[axis].name for axis in axes)})"
 
-    def _declare(self, node: Node, kind: Kind, body: Text | Guess | Tabulated | None = None) -> str:
+    def _declare(self, node: Node, kind: Kind, body: Body = None) -> str:
         arguments = None
         if node.kind == "call" and kind in ("unknown", "definition"):
             node, *written = node.children
@@ -105,12 +116,13 @@ class Names:
         entry = self.declared[name]
         return Unknown(name, entry.arguments or tuple(self.axes.values()), entry.place)
 
-    def _learned(self, node: Node) -> str:
+    def _listed(self, key: str, node: Node) -> str:
         head, *written = node.children if node.kind == "call" else [node]
-        if head.value not in self.unknown_index:
-            fix = "declare a field under 'unknowns' too; a constant is written 'k: {guess: 1}'"
-            cause = f"'learn' names '{head.value}', which is not an unknown"
-            raise node.error(cause, suggestion(head.value, self.unknown_index) or fix)
+        if head.value not in (unknowns := self.of_kind("unknown")):
+            constant = "k: {guess: 1}" if key == "learn" else "k: 1 + 2*I"
+            fix = f"declare a field under 'unknowns' too; a constant is written '{constant}'"
+            cause = f"'{key}' names '{head.value}', which is not an unknown"
+            raise node.error(cause, suggestion(head.value, unknowns) or fix)
         axes = self._axes_of(head.value)
         if written and tuple(map(self.axis, written)) != axes:
             raise node.error(f"'{head.value}' is declared as {self.signature(head.value, axes)}")
@@ -187,7 +199,7 @@ class Names:
         if name in ("e", "E"):
             return "declare it under 'parameters', or write exp(...) for Euler's number"
         if name in ("I", "i", "j"):
-            return "declare it under 'parameters'; complex values are not yet supported"
+            return "declare it under 'parameters'; I is the imaginary unit once 'complex' is given"
         if name in ("inf", "oo", "infinity", "Inf", "nan"):
             return "values must be finite; cut a domain off where the solution has settled"
         known = [*self.declared, "pi"]

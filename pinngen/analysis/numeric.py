@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import mpmath
 import sympy
 
+from pinngen.analysis.polygons import Outline
 from pinngen.analysis.records import Parameter
 from pinngen.analysis.splines import Interpolant
 
@@ -139,6 +140,8 @@ def _walk(
         arguments = [value(argument) for argument in part.args]
         if isinstance(part, Interpolant):
             return part.table.at(arguments[0], part.order)
+        if isinstance(part, Outline):
+            return number(float(part.at(*map(float, arguments))))
         kind = type(part).__name__
         return _OPERATIONS[kind](*arguments) if kind in _OPERATIONS else apply(kind, arguments)
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import sympy
 
 from pinngen.analysis.algebra import construct
-from pinngen.analysis.expressions import Operator, Scope, Value, Vector, check_count
+from pinngen.analysis.integrals import lower_integral
 from pinngen.analysis.jets import MAX_ORDER, ORDER_LIMIT
 from pinngen.analysis.numeric import evaluate
+from pinngen.analysis.scope import Operator, Scope, Value, Vector, check_count
 from pinngen.spec.text import Node
 
 Arguments = tuple[Node, ...]
@@ -70,11 +71,16 @@ def _grad(scope: Scope, head: Node, arguments: Arguments) -> Vector:
     value = _operand(scope, head, arguments)
     if isinstance(value, tuple):
         raise head.error(f"'{head.value}' takes one value, not a vector", "take each component")
-    return tuple(scope.derivative(value, axis) for axis in scope.space)
+    return tuple(scope.derivative(value, axis) / scope.stretch[axis] for axis in scope.space)
 
 
 def _divergence(scope: Scope, vector: Vector) -> sympy.Expr:
-    return sympy.Add(*map(scope.derivative, vector, scope.space))
+    parts = []
+    for component, axis in zip(vector, scope.space, strict=True):
+        flux = component / scope.stretch[axis]
+        widening = scope.volume.diff(scope.names.coordinates[axis]) / scope.volume
+        parts += [scope.derivative(flux, axis), widening * scope.impulses.dropped(flux)]
+    return sympy.Add(*parts)
 
 
 def _div(scope: Scope, head: Node, arguments: Arguments) -> Value:
@@ -107,6 +113,13 @@ def _normal(scope: Scope, head: Node, arguments: Arguments) -> Value:
     if (axis := scope.names.axis(arguments[0])) not in space_axes(scope, head):
         raise arguments[0].error("the normal has no component in time")
     return scope.normal[axis]
+
+
+def _delta(scope: Scope, head: Node, arguments: Arguments) -> Value:
+    if len(arguments) > 1:
+        raise head.error(f"'{head.value}' takes one argument", "write delta(x - a)")
+    check_count(head, arguments, 1, 1)
+    return scope.impulses.load(scope.real(arguments[0], "the place of a load"))
 
 
 def _piecewise(scope: Scope, head: Node, arguments: Arguments) -> Value:
@@ -150,6 +163,8 @@ OPERATORS: dict[str, Operator] = {
     "dn": _dn,
     "normal": _normal,
     "Piecewise": _piecewise,
+    **dict.fromkeys(("integral", "Integral", "integrate"), lower_integral),
+    **dict.fromkeys(("delta", "DiracDelta"), _delta),
     "And": _connective(sympy.And, 100),
     "Or": _connective(sympy.Or, 100),
     "Not": _connective(sympy.Not, 1),

@@ -2,18 +2,20 @@
 
 An axis is an index into `Problem.coordinates`. Symbols are real and carry the user's names.
 Definitions are expanded and derivatives carried out, so an expression holds only coordinates,
-parameters and the symbols of `Problem.jets`.
+parameters and the symbols of `Problem.jets`, `Problem.integrals` and `Problem.normals`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import sympy
+from sympy.logic.boolalg import Boolean
 
 from pinngen.errors import Place
 
 if TYPE_CHECKING:
+    from pinngen.analysis.polygons import Polygon
     from pinngen.analysis.splines import Tabulation
     from pinngen.runtime.plain_tables import Table
 
@@ -28,6 +30,7 @@ class Coordinate:
     high: sympy.Expr
     periodic: bool
     place: Place
+    parametric: bool = False  # a parameter with a range; these come last
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Unknown:
     axes: tuple[int, ...]  # in the order of its arguments
     place: Place
     learned: bool = False  # it has no equation, and is found from data
+    region: Boolean = sympy.true  # where it has a meaning: the geometry, or one material
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,27 @@ class Jet:
     unknown: int
     orders: tuple[int, ...]  # one per axis
     pins: Pins = ()
+    runs: tuple[tuple[int, sympy.Symbol], ...] = ()  # in an integrand: axes that follow variables
+
+
+@dataclass(frozen=True)
+class Integral:
+    """The integrand and the inner bounds may hold the variables, but no further integral."""
+
+    integrand: sympy.Expr
+    variables: tuple[tuple[sympy.Symbol, sympy.Expr, sympy.Expr], ...]  # the outermost first
+
+    @property
+    def parts(self) -> sympy.Tuple:
+        return sympy.Tuple(self.integrand, *(end for _, *ends in self.variables for end in ends))
+
+
+@dataclass(frozen=True)
+class Normal:
+    """One component of the unit vector along which a level function rises."""
+
+    level: sympy.Expr
+    axis: int
 
 
 @dataclass(frozen=True)
@@ -83,8 +108,9 @@ class Term:
     residual: sympy.Expr  # left - right
     free: tuple[int, ...]
     fixed: Pins
-    where: sympy.logic.boolalg.Boolean  # the part of the face on which it holds
+    where: Boolean  # the part of its place on which it holds
     place: Place
+    surface: sympy.Expr | None = None  # it holds where this is zero; the domain's side is negative
 
 
 @dataclass(frozen=True)
@@ -133,6 +159,34 @@ class Problem:
     learned: tuple[Learned, ...] = ()
     data: tuple[Source, ...] = ()
     tables: tuple["Tabulation", ...] = ()
+    metric: str = "cartesian"
+    geometry: Boolean = sympy.true  # the part of the box that is solved on, with its boundary
+    polygons: tuple["Polygon", ...] = ()
+    landmarks: tuple[tuple[sympy.Expr, ...], ...] = ()  # per axis: where shapes end or have corners
+    frozen: tuple[sympy.Symbol, ...] = ()  # parameters that place a shape or an interface
+    integrals: Mapping[sympy.Symbol, Integral] = field(default_factory=dict)
+    normals: Mapping[sympy.Symbol, Normal] = field(default_factory=dict)
+    columns: tuple[Output, ...] = ()  # the declared unknowns, if they are split into materials
+    whole: "Problem | None" = None  # as it was before that split
+
+    @property
+    def has_geometry(self) -> bool:
+        return self.geometry is not sympy.true
+
+    @property
+    def has_materials(self) -> bool:
+        return bool(self.columns)
+
+    @property
+    def integrated_axes(self) -> frozenset[int]:
+        """Those along which an integral reads an unknown, in an equation or a condition."""
+        used = self.symbols_of(sympy.Tuple(*(term.residual for term in self.terms)))
+        return frozenset(axis for s in used & self.jets.keys() for axis, _ in self.jets[s].runs)
+
+    def symbols_of(self, expression: sympy.Basic) -> set[sympy.Symbol]:
+        """Its own, and those inside its integrals."""
+        own = set(expression.free_symbols)
+        return own.union(*(self.integrals[s].parts.free_symbols for s in own & set(self.integrals)))
 
 
 @dataclass(frozen=True)

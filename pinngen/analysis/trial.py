@@ -44,6 +44,8 @@ class FaceValue:
 
 def trial_functions(problem: Problem) -> tuple[Trial, ...]:
     """A trial function for each unknown with conditions that can safely be built in."""
+    if problem.has_geometry or problem.has_materials:
+        return ()
     trials = (trial_for(problem, unknown) for unknown in range(len(problem.unknowns)))
     return tuple(trial for trial in trials if trial)
 
@@ -62,7 +64,12 @@ def face_value(problem: Problem, unknown: int, index: int) -> FaceValue | None:
     """The term as `derivative = smooth data` over a whole face, if that is what it says."""
     term = problem.terms[index]
     symbols = [symbol for symbol in term.residual.free_symbols if symbol in problem.jets]
-    if term.kind != "condition" or term.where != sympy.true or len(symbols) != 1:
+    if (
+        term.kind != "condition"
+        or term.where != sympy.true
+        or len(symbols) != 1
+        or term.residual.has(*problem.integrals)
+    ):
         return None
     jet, axes = problem.jets[symbols[0]], problem.unknowns[unknown].axes
     held = [(axis, position) for axis, position in term.fixed if axis in axes]

@@ -10,7 +10,7 @@ from pinngen.analysis.records import Jet, Pins, Problem, Trial
 from pinngen.codegen.backends import Backend
 from pinngen.codegen.names import Namespace, name_symbols
 from pinngen.codegen.printer import print_body, print_constant
-from pinngen.codegen.text import tuple_of
+from pinngen.codegen.text import literal, tuple_of
 from pinngen.errors import Place
 
 
@@ -67,6 +67,9 @@ class Functions:
     def constants(self, values: Iterable[sympy.Expr]) -> str:
         return tuple_of([self.constant(value) for value in values])
 
+    def runs(self, jet: Jet) -> str:
+        return literal(tuple((axis, variable.name) for axis, variable in jet.runs))
+
     def pins(self, pins: Pins) -> str:
         return tuple_of([f"({axis}, {self.constant(value)})" for axis, value in pins])
 
@@ -84,4 +87,11 @@ def fingerprint(problem: Problem, trials: tuple[Trial, ...]) -> str:
     further = [entry.symbol.name for entry in problem.learned]
     further += [unknown.name for unknown in problem.unknowns if unknown.learned]
     further += [table.text for table in problem.tables]
+    further += [str(polygon.corners.tolist()) for polygon in problem.polygons]
+    further += [sympy.sstr(term.surface) for term in problem.terms if term.surface is not None]
+    further += [
+        sympy.sstr(entry.parts)
+        for s, entry in problem.integrals.items()
+        if any(t.residual.has(s) for t in problem.terms)
+    ]
     return hashlib.sha256(sympy.sstr((*mathematics, *sorted(further))).encode()).hexdigest()[:16]

@@ -16,6 +16,7 @@ RESERVED = frozenset(
     | {"abs", "dict", "float", "given", "max", "min", "overrides", "math", "np", "torch"}
     | {"Derivative", "Kernel", "UNKNOWN_AXES", "ValueError", "compiled", "len", "range"}
     | {"Learned", "Lookup", "compiled_cubic", "Source", "TABLES", "interpolate", "own_data"}
+    | {"Integral", "Normal", "POLYGONS", "outline_level"}
     | {"I", "O", "l", *keyword.kwlist}
 )
 
@@ -48,6 +49,11 @@ def name_symbols(problem: Problem) -> dict[sympy.Symbol, str]:
         return problem.jets[symbol].unknown, sum(problem.jets[symbol].orders), symbol.name
 
     wishes |= {symbol: spell_jet(problem, symbol) for symbol in sorted(problem.jets, key=rank)}
+    wishes |= {
+        s: f"normal_{problem.coordinates[n.axis].symbol}" for s, n in problem.normals.items()
+    }
+    wishes |= dict.fromkeys(problem.integrals, "integral")
+    wishes |= {v: v.name for entry in problem.integrals.values() for v, _, _ in entry.variables}
     wishes |= {parameter.symbol: parameter.symbol.name for parameter in problem.parameters}
 
     def needs_change(symbol: sympy.Symbol) -> bool:
@@ -67,5 +73,5 @@ def spell_jet(problem: Problem, symbol: sympy.Symbol) -> str:
     suffix = "".join(
         c.symbol.name * n for c, n in zip(problem.coordinates, jet.orders, strict=True)
     )
-    places = [str(value).replace("-", "minus_") for _, value in jet.pins]
+    places = [str(value).replace("-", "minus_") for _, value in jet.pins + jet.runs]
     return "_".join([problem.unknowns[jet.unknown].name, suffix, "at" * bool(places), *places])

@@ -11,6 +11,7 @@ from functools import reduce
 import sympy
 from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
+from pinngen.analysis.polygons import Outline
 from pinngen.analysis.splines import Interpolant
 from pinngen.codegen.backends import SCALAR, Backend
 from pinngen.codegen.names import Namespace
@@ -157,6 +158,11 @@ class Printer:
             at = self.print(expression.args[0])
             text = f"interpolate(TABLES[{expression.table.index}], {at.text}, {expression.order})"
             return combine(text, Binding.ATOM, [at])
+        if isinstance(expression, Outline):
+            parts = [self.print(argument) for argument in expression.args]
+            texts = [part.text for part in parts] + [str(expression.part)] * bool(expression.part)
+            text = f"outline_level(POLYGONS[{expression.polygon.index}], {', '.join(texts)})"
+            return combine(text, Binding.ATOM, parts)
         if expression.is_Piecewise:
             return self.choice([tuple(pair) for pair in expression.args], expression)
         return self.function(expression)
@@ -261,7 +267,7 @@ class Printer:
 
     def logic(self, test: BooleanFunction) -> Code:
         if not isinstance(test, sympy.And | sympy.Or):
-            return self.print(test.to_nnf())
+            return self.print(test.to_nnf(simplify=False))
         parts = [self.print(argument) for argument in sympy.ordered(test.args)]
         word = " & " if isinstance(test, sympy.And) else " | "
         return combine(word.join(part.within(Binding.ATOM) for part in parts), Binding.LOGIC, parts)

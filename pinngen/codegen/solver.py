@@ -19,17 +19,37 @@ RUNTIME = "pinngen.runtime."
 def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> str:
     rungs = list(dict.fromkeys(rung_imports(plan.rungs)))
     runtime = gather(
-        [*rungs, Import(RUNTIME + "commands"), Import(RUNTIME + "observations")]
+        [*rungs, *(Import(RUNTIME + name) for name in ("commands", "observations", "outlines"))]
         if standalone
         else []
     )
     functions = Functions(problem, TORCH, (name for module in runtime for name in module.defined))
     names = functions.names
+    wishes: dict[sympy.Basic, str] = {}
+    compound: dict[sympy.Symbol, str] = {}  # the source of each normal and integral
 
     def formula(wish: str, expression: sympy.Basic, place: Place, summary: str = "") -> str:
         function = functions.add(wish, expression, place, summary)
-        inputs = [names[s] if s in problem.jets else literal(s.name) for s in function.symbols]
+        inputs = [named_input(symbol, place) for symbol in function.symbols]
         return f"Formula({function.name}, {tuple_of(inputs)})"
+
+    def shared(wish: str, expression: sympy.Basic, place: Place) -> str:
+        """Written once, however many terms have the same place."""
+        return formula(wishes.setdefault(expression, wish), expression, place)
+
+    def named_input(symbol: sympy.Symbol, place: Place) -> str:
+        if symbol not in compound and (normal := problem.normals.get(symbol)):
+            compound[symbol] = f"Normal({shared('level', normal.level, place)}, {normal.axis})"
+        if symbol not in compound and (integral := problem.integrals.get(symbol)):
+            variables = [
+                tuple_of([literal(variable.name), *(shared("bound", end, place) for end in ends)])
+                for variable, *ends in integral.variables
+            ]
+            integrand = formula("integrand", integral.integrand, place)
+            compound[symbol] = f"Integral({integrand}, {tuple_of(variables)})"
+        return (
+            names[symbol] if symbol in problem.jets or symbol in compound else literal(symbol.name)
+        )
 
     def term_arguments(term: Term) -> list[str]:
         residual = formula(term.name, term.residual, term.place, term.text)
@@ -37,9 +57,16 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         if term.fixed:
             arguments.append(f"fixed={functions.pins(term.fixed)}")
         if term.where is not sympy.true:
-            arguments.append("where=" + formula(f"where_{term.name}", term.where, term.place))
+            arguments.append("where=" + shared(f"where_{term.name}", term.where, term.place))
+        if term.surface is not None:
+            arguments.append("surface=" + shared("level", term.surface, term.place))
         return arguments
 
+    regions = [
+        u.region is not sympy.true and shared(f"region_of_{u.name}", u.region, u.place)
+        for u in problem.unknowns
+    ]
+    columns = {c.name: formula(f"column_{c.name}", c.value, c.place) for c in problem.columns}
     terms = [term_arguments(term) for term in problem.terms]
     outputs = {o.name: formula(f"output_{o.name}", o.value, o.place) for o in problem.outputs}
     exact = {}
@@ -89,6 +116,9 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         terms=terms,
         outputs=outputs,
         exact=exact,
+        columns=columns,
+        regions=regions,
+        compound=compound,
         records={
             "trials": ("Trial", trials),
             "learned": ("Learned", learned),
@@ -135,7 +165,9 @@ def state_problem(problem: Problem) -> dict[str, list[str]]:
 
     sections = {
         "Domain": [
-            f"{c.symbol} in [{show(c.low)}, {show(c.high)}]" + ", periodic" * c.periodic
+            f"{c.symbol} in [{show(c.low)}, {show(c.high)}]"
+            + ", periodic" * c.periodic
+            + ", a parameter" * c.parametric
             for c in problem.coordinates
         ],
         "Unknowns": [

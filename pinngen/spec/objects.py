@@ -14,7 +14,7 @@ from sympy.core.function import UndefinedFunction
 from pinngen.errors import InputError, Place
 from pinngen.spec.schema import MAX_DEPTH, MAX_VALUES, Document, Spec, validate
 from pinngen.spec.syntax import MAX_LENGTH, plain_name
-from pinngen.spec.text import MAX_NESTING, TOO_DEEP, Node, Text, unsupported
+from pinngen.spec.text import MAX_NESTING, TOO_DEEP, Node, Text
 
 _KINDS = {
     sympy.Add: "sum",
@@ -119,7 +119,7 @@ class _Walk:
         if value is sympy.E:
             return self._make("euler")
         if value is sympy.I:
-            raise unsupported(self.source.place, "the imaginary unit")
+            return self._make("imaginary")
         if value.is_NumberSymbol:
             return self._make("number", repr(float(value)))
         raise InputError(self.source.place, "this holds a value that is not a finite float64")

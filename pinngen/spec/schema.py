@@ -22,17 +22,13 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
 from pinngen.errors import InputError, Place
-from pinngen.spec.text import Text, suggestion, unsupported
+from pinngen.spec.text import Text, suggestion
 
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
 
 Document: TypeAlias = "Text | list[Document] | dict[Text, Document]"
 
-_PLANNED_KEYS = ("shapes", "geometry", "complex")
-_PLANNED_VALUES = {
-    "range": "a parameter with a range",
-}
 _EXAMPLES = {
     "domain": "domain: {x: [0, 1]}",
     "unknowns": "unknowns: u(x, t)",
@@ -43,6 +39,9 @@ _EXAMPLES = {
     "exact": "exact: {u: sin(x)}",
     "outputs": "outputs: {flux: -u_x}",
     "learn": "learn: k",
+    "complex": "complex: psi",
+    "shapes": "shapes: {hole: disk(0, 0, 0.5)}",
+    "geometry": "geometry: box - hole",
     "data": "data: {file: track.csv, noise: {x: 0.5, y: 0.1}, columns: {t: Time}}",
 }
 
@@ -94,8 +93,6 @@ class Entry(BaseModel):
             raise ValueError(f"expected keys and values, as in {cls.example}")
         keys = [name for name, field in cls.model_fields.items() if not field.exclude]
         for key in value:
-            if key in _PLANNED_VALUES:
-                raise unsupported(key.place, _PLANNED_VALUES[key])
             if key not in keys:
                 fix = suggestion(key, keys) or f"the keys are {', '.join(keys)}"
                 raise InputError(key.place, f"'{key}' is not a key here", fix)
@@ -130,6 +127,21 @@ class Guess(Entry):
     prior: Prior | None = None
 
 
+class Range(Entry):
+    """A parameter that is an input of the model."""
+
+    example = "{range: [0.01, 0.1]}"
+    range: Bounds
+
+
+class PolygonFile(Entry):
+    """A polygon whose corners are the rows of a table."""
+
+    example = "{polygon: points.csv}"
+    polygon: Key
+    columns: dict[Key, Key] = {}
+
+
 class Tabulated(Entry):
     """A function that is interpolated from a table."""
 
@@ -156,7 +168,20 @@ def _files(value: Any) -> Any:
     return [{Text("file", i.place): i} if isinstance(i, Text) else i for i in items]
 
 
-Constant = Annotated[Text | Guess, GetPydanticSchema(lambda _, make: make(Guess)), _value_or(Guess)]
+def _constant(value: Any, check: Any) -> Any:
+    if isinstance(value, dict):
+        return Range.model_validate(value) if "range" in value else check(value)
+    return _one_value(value)
+
+
+Constant = Annotated[
+    Text | Guess | Range,
+    GetPydanticSchema(lambda _, make: make(Guess)),
+    WrapValidator(_constant, json_schema_input_type=Value | Guess | Range),
+]
+Shape = Annotated[
+    Text | PolygonFile, GetPydanticSchema(lambda _, make: make(PolygonFile)), _value_or(PolygonFile)
+]
 Defined = Annotated[
     Text | Tabulated, GetPydanticSchema(lambda _, make: make(Tabulated)), _value_or(Tabulated)
 ]
@@ -178,8 +203,11 @@ class Spec(BaseModel):
     time: Key | None = None
     coordinates: Key | None = None
     periodic: Values = ()
+    shapes: dict[Key, Shape] = {}
+    geometry: Key | None = None
     unknowns: Values
     learn: Values = ()
+    complex: Values = ()
     parameters: dict[Key, Constant] = {}
     definitions: dict[Key, Defined] = {}
     equations: Values
@@ -227,10 +255,8 @@ def validate(document: Document, name: str, place: Place) -> Spec:
 
 def _check_key(key: Text) -> None:
     keys = [name for name in Spec.model_fields if name != "place"]
-    if key in _PLANNED_KEYS:
-        raise unsupported(key.place, f"'{key}'")
     if key not in keys:
-        fix = suggestion(key, [*keys, *_PLANNED_KEYS])
+        fix = suggestion(key, keys)
         usual = f"check its indentation; the keys are {', '.join(keys)}"
         raise InputError(key.place, f"'{key}' is not a key of a spec", fix or usual)
 

@@ -42,7 +42,7 @@ _FIXES = {
     "[": "use round brackets",
 }
 _OPERANDS = ("NAME", "NUMBER", "FRACTION")
-_NESTING = ("call", "method", "power", "prime", "negative", "opposite", "conditional")
+_NESTING = ("call", "method", "part", "power", "prime", "negative", "opposite", "conditional")
 
 
 @dataclass(frozen=True)

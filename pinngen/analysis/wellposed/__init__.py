@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pinngen.analysis.ranges import within_ranges
 from pinngen.analysis.records import Doubt, Problem
 from pinngen.analysis.wellposed.balance import check_balance
 from pinngen.analysis.wellposed.census import Census
@@ -21,7 +22,9 @@ __all__ = ["check_well_posed", "relies_on_data"]
 
 def check_well_posed(problem: Problem) -> tuple[Doubt, ...]:
     """Return the doubts about `problem`, or raise `InputError` if it has no one solution."""
-    linear = Linearised(problem)
+    if problem.has_geometry or problem.has_materials or problem.integrals:
+        return ()
+    linear = Linearised(problem := within_ranges(problem))
     structure = find_structure(linear)
     excused = _excused(problem, structure)
     doubts: dict[object, Doubt] = {}

@@ -1,0 +1,132 @@
+"""Confines a problem to its geometry, and splits it at jumps, loads and equations `in` shapes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import sympy
+from sympy.logic.boolalg import Boolean
+
+from pinngen.analysis.geometry import Patch
+from pinngen.analysis.interfaces import interfaces
+from pinngen.analysis.jets import JetTable
+from pinngen.analysis.landmarks import find_landmarks
+from pinngen.analysis.levels import below
+from pinngen.analysis.materials import Materials
+from pinngen.analysis.records import Output, Problem, Term
+from pinngen.analysis.scope import Scope, blaming
+from pinngen.errors import InputError
+
+
+def with_regions(
+    scope: Scope, problem: Problem, inside: Mapping[str, Boolean]
+) -> tuple[Problem, JetTable]:
+    """`inside` holds the shape of each equation that names one. The table is that of the result."""
+    geometry = scope.geometry
+    axes = scope.table.axes_of(geometry.region)
+    unknowns = (
+        replace(u, region=geometry.closure) if axes <= set(u.axes) else u for u in problem.unknowns
+    )
+    problem = replace(problem, geometry=geometry.closure, unknowns=tuple(unknowns))
+    _confine_integrals(scope, axes)
+    problem, table, inner = _split(scope, problem, inside)
+    patches = [*geometry.patches, *inner]
+    placing = sympy.Tuple(geometry.region, *(patch.level for patch in inner)).free_symbols
+    placing |= scope.frozen
+    for parameter in reversed(problem.parameters):
+        placing |= parameter.value.free_symbols if parameter.symbol in placing else set()
+    frozen = tuple(p.symbol for p in problem.parameters if p.symbol in placing)
+    return replace(problem, landmarks=find_landmarks(geometry, patches), frozen=frozen), table
+
+
+def _confine_integrals(scope: Scope, axes: set[int]) -> None:
+    """Outside the geometry an integrand that reads an unknown is zero."""
+    table = scope.table
+    for symbol, entry in table.integrals.items():
+        jets = table.within(entry.integrand).values()
+        places = [dict(jet.pins + jet.runs) for jet in jets if axes & dict(jet.runs).keys()]
+        inside = sympy.And(*(table.pinned(scope.geometry.closure, place) for place in places))
+        integrand = sympy.Piecewise((entry.integrand, inside), (0, True))
+        table.integrals[symbol] = replace(entry, integrand=integrand)
+
+
+def _split(
+    scope: Scope, problem: Problem, inside: Mapping[str, Boolean]
+) -> tuple[Problem, JetTable, list[Patch]]:
+    """Also gives the interfaces."""
+    equations = [term for term in problem.terms if term.kind == "equation"]
+    tests = [*inside.values(), *(t for term in equations for t in _tests(scope, term.residual))]
+    plain = tuple(replace(t, residual=scope.impulses.regular(t.residual)) for t in problem.terms)
+    with blaming(equations[0].place):
+        materials = Materials(scope, list(dict.fromkeys(tests)) or [sympy.true])
+    if len(materials) == 1:
+        return replace(problem, terms=plain), scope.table, []
+    terms: list[Term] = []
+    holding: dict[int, list[Term]] = {material: [] for material in range(len(materials))}
+    for term in problem.terms:
+        with blaming(term.place):
+            for material, piece in materials.repeated(term):
+                terms.append(piece)
+                if term.kind == "equation" and materials.axes <= set(term.free):
+                    holding[material].append(term)
+    _check_equations(materials, holding)
+    _check_periodic(materials, problem)
+    found = list(interfaces(materials))
+    terms += [term for interface in found for term in interface.terms(holding)]
+    columns = (
+        Output(u.name, scope.table.value(k), u.place) for k, u in enumerate(problem.unknowns)
+    )
+    split = replace(
+        problem,
+        unknowns=tuple(materials.table.unknowns),
+        terms=tuple(dict.fromkeys(terms)),
+        outputs=materials.outputs(problem.outputs),
+        exact=materials.exact(problem.exact),
+        data=tuple(replace(s, quantities=materials.outputs(s.quantities)) for s in problem.data),
+        columns=materials.outputs(columns),
+        whole=replace(problem, terms=plain),
+    )
+    return split, materials.table, [interface.patch for interface in found]
+
+
+def _tests(scope: Scope, value: sympy.Expr) -> Iterator[Boolean]:
+    impulses = scope.impulses
+    for symbol in impulses.within(value):
+        if symbol in impulses.loads:
+            yield below(impulses.loads[symbol])
+        else:
+            yield from impulses.fluxes[symbol].tests
+            yield from _tests(scope, impulses.fluxes[symbol].value)
+
+
+def _near(materials: Materials, material: int) -> str:
+    points, symbols = materials.points[material], materials.old.coordinates
+    return ", ".join(f"{symbols[a]} = {points[symbols[a]][0]:.3g}" for a in sorted(materials.axes))
+
+
+def _check_equations(materials: Materials, holding: Mapping[int, list[Term]]) -> None:
+    fewest, most = (pick(holding, key=lambda k: len(holding[k])) for pick in (min, max))
+    if len(holding[fewest]) < len(holding[most]):
+        extra = [term for term in holding[most] if term not in holding[fewest]]
+        raise InputError(
+            extra[-1].place,
+            f"{len(holding[most])} equations hold near {_near(materials, most)}, but "
+            f"{len(holding[fewest]) or 'none'} near {_near(materials, fewest)}".replace(
+                "1 equations hold", "1 equation holds"
+            ),
+            "give each part of the domain one equation for each unknown, as in '... in box - core'",
+        )
+
+
+def _check_periodic(materials: Materials, problem: Problem) -> None:
+    survey = materials.geometry.survey
+    for coordinate in (c for c in problem.coordinates if c.periodic):
+        symbol = coordinate.symbol
+        for closure in materials.closures:
+            low, high = (
+                survey.at(closure, survey.witnesses(closure, {symbol: end}))
+                for end in survey.ranges[symbol]
+            )
+            if (low != high).any():
+                cause = f"{symbol} is periodic, but the materials at its two ends differ"
+                fix = f"shift the domain so that one layer lies across both ends of {symbol}"
+                raise InputError(coordinate.place, cause, fix)
