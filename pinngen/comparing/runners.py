@@ -16,12 +16,11 @@ from pinngen.comparing.variants import Variant
 from pinngen.compiler import compile_spec
 from pinngen.report.picture import png_of
 from pinngen.runtime.files import replacing
-from pinngen.runtime.formulas import pinned
+from pinngen.runtime.formulas import apply_formula, evaluate, pinned
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Problem
-from pinngen.runtime.residual_sampling import linearise_terms
 from pinngen.runtime.runs import HISTORY_FILE, with_learned
-from pinngen.runtime.sampling import sample_box
+from pinngen.runtime.sampling import sample_domain
 from pinngen.runtime.session import Progress
 from pinngen.solving import solve_into, spec_text
 
@@ -68,7 +67,7 @@ class SolveRunner:
         summary, model = result.summary, result.model.cpu()
         solver = link_solver(self.compilation.problem, self.compilation.plan)
         problem = with_learned(solver.define(), summary)
-        points = sample_box(problem.axes, RESIDUAL_POINTS, torch.Generator().manual_seed(0))
+        points = sample_domain(problem, RESIDUAL_POINTS, torch.Generator().manual_seed(0))
         learned = {name: entry["value"] for name, entry in summary["parameters"].items()}
         metrics = {ERROR: summary["error_against_exact"]} if problem.exact else {}
         metrics[ESTIMATE] = summary["error_estimate"]
@@ -92,10 +91,13 @@ class SolveRunner:
 
 
 def residual_sizes(problem: Problem, model: Model, points: torch.Tensor) -> torch.Tensor:
-    """The equations' mean absolute residual at each point, in the user's units."""
+    """The equations' mean absolute residual at each point, in the user's units; NaN outside."""
     sizes = []
     for term in problem.terms:
         if term.kind == "equation":
-            (linear,) = linearise_terms(problem, model, [term], pinned(points, term.fixed))
-            sizes.append(linear.residuals.abs())
-    return torch.stack(sizes).mean(dim=0)
+            there = pinned(points, term.fixed)
+            size = evaluate(problem, term.residual, model.derivatives, there).detach().abs()
+            if term.where:
+                size = size.where(apply_formula(problem, term.where, there, {}), math.nan)
+            sizes.append(size)
+    return torch.stack(sizes).nanmean(dim=0)

@@ -24,7 +24,7 @@ def terms_by_place(problem: Problem) -> list[tuple[Term, ...]]:
     groups: dict[object, list[Term]] = {}
     for index, term in enumerate(problem.terms):
         if index not in met:
-            groups.setdefault((term.free, term.fixed, term.where), []).append(term)
+            groups.setdefault((term.free, term.fixed, term.where, term.surface), []).append(term)
     return [tuple(terms) for terms in groups.values()]
 
 

@@ -11,9 +11,10 @@ from dataclasses import replace
 import torch
 
 from pinngen.runtime.accuracy import Accuracy
+from pinngen.runtime.formulas import pinned
 from pinngen.runtime.model import Model
 from pinngen.runtime.network_error import estimate_accuracy
-from pinngen.runtime.sampling import sample_box
+from pinngen.runtime.sampling import parameter_slices, sample_domain
 from pinngen.runtime.session import Candidate, OutOfTimeError, Rung, Session
 
 REFERENCE_TOLERANCES = 1e-4, 1e-7, 1e-10
@@ -26,7 +27,8 @@ class Judge:
     def __init__(self, session: Session, rungs: Sequence[Rung], model: Model) -> None:
         self.session, self.model = session, model
         self.reference: Candidate | None = None
-        self.points = sample_box(session.problem.axes, JUDGED_POINTS, session.generator)
+        points = sample_domain(session.problem, JUDGED_POINTS, session.generator)
+        self.slices = [pinned(points, pins) for pins in parameter_slices(session.problem)]
         allowed = min(max(REFERENCE_SECONDS, session.seconds), max(session.options.max_seconds, 2))
         deadline = session.seconds + allowed
         for tolerance in REFERENCE_TOLERANCES:
@@ -45,17 +47,24 @@ class Judge:
             if not self.reference or best.accuracy.estimate < self.reference.accuracy.estimate:
                 self.reference = best
                 with torch.no_grad():
-                    self.truth = best.model(self.points)
+                    self.truths = [best.model(points) for points in self.slices]
             reached = self.reference.accuracy.estimate
             if reached > tolerance or self.distance(model).estimate > REFERENCE_MARGIN * reached:
                 break
 
     @torch.no_grad()
     def distance(self, model: Model, count: int = JUDGED_POINTS) -> Accuracy:
-        """The distance to the reference, with the reference's own error added."""
+        """The distance to the reference, with the reference's own error added.
+
+        Over a parameter's range, it is the worst.
+        """
         assert self.reference
-        truth = self.truth[:count]
-        found = Accuracy.of(truth, model(self.points[:count]) - truth, self.session.scales.scale)
+        scale = self.session.scales.scale
+        distances = (
+            Accuracy.of(truth[:count], model(points[:count]) - truth[:count], scale)
+            for points, truth in zip(self.slices, self.truths, strict=True)
+        )
+        found = max(distances, key=lambda entry: entry.estimate)
         own = self.reference.accuracy
         error = (found.error + own.error).nan_to_num(math.inf, math.inf)
         return replace(found, error=error, noise=own.noise)
