@@ -144,7 +144,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="textbook, hard or problems; all by default")
     parser.add_argument("--tolerances", nargs="+", type=float, default=[1e-3, 1e-6, 1e-9])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
-    parser.add_argument("--max-seconds", type=float, default=3, help="the cap on each run")
+    parser.add_argument("--max-seconds", type=float, default=3.0, help="the cap on each run")
     options = parser.parse_args()
     if unknown := set(options.names) - {name for p in paths for name in (p.stem, p.parent.name)}:
         parser.error(f"no such group or problem: {', '.join(sorted(unknown))}")

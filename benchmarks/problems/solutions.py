@@ -116,7 +116,7 @@ def thermal_ignition(p: Constants, t: Array) -> Array:
         rate = p.A * fuel * exp(-p.Ta / temperature)
         return p.rise * rate - (temperature - p.T0) / p.tau, -rate
 
-    return integrate(slope, [p.T0, 1], t, "LSODA")
+    return integrate(slope, [p.T0, 1], t, "Radau")  # LSODA is off by 6e-11
 
 
 def firn_temperature(p: Constants, z: Array, t: Array) -> Array:
