@@ -119,12 +119,29 @@ def _noise(entry: DataFile, scope: Scope, names: list[str]) -> dict[str, sympy.E
     return noise
 
 
+def _check_geometry(table: Table, name: str, scope: Scope) -> None:
+    """A sensor on the boundary may have had its place rounded."""
+    survey, region = scope.geometry.survey, scope.geometry.closure
+    if not (symbols := survey.symbols(region)) or not {s.name for s in symbols} <= {*table.names}:
+        return
+    points = {symbol: table.values[:, table.names.index(symbol.name)] for symbol in symbols}
+    near = (
+        points | {s: points[s] + k * 1e-3 * survey.sizes[s]} for s in symbols for k in (-1, 0, 1)
+    )
+    inside = np.any([survey.at(region, moved) for moved in near], axis=0)
+    for line in table.lines[~inside & ~np.isnan(table.values[:, table.names.index(name)])][:1]:
+        cause = f"this measurement of {name} lies outside the geometry"
+        raise InputError(Place(table.file, int(line)), cause, "check its place, or remove it")
+
+
 def _check_rows(table: Table, quantities: list[Output], scope: Scope) -> None:
     domain = {symbol.name: bounds for symbol, bounds in scope.ranges.items()}
     for quantity in quantities:
         needed = [scope.names.coordinates[a].name for a in scope.table.axes_of(quantity.value)]
         try:
             measured_rows(table, quantity.name, domain, needed)
+            if scope.names.spec.geometry:
+                _check_geometry(table, quantity.name, scope)
         except TableError as error:
             line, *explanation = error.args
             raise InputError(Place(table.file, line), *explanation) from None

@@ -8,7 +8,8 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import mpmath
 import sympy
@@ -27,6 +28,9 @@ from pinngen.analysis.records import Exact, Jet, Problem, Term
 from pinngen.analysis.scope import blaming
 from pinngen.errors import InputError
 from pinngen.spec.text import shortened
+
+if TYPE_CHECKING:
+    from pinngen.analysis.survey import Survey
 
 POINTS = 12
 DIGITS = (340, 400)  # past the whole range of float64
@@ -67,6 +71,7 @@ class _Prover:
 
     def prove(self) -> str:
         symbolic, skipped, unproved, checked = True, [], [], 0
+        rounded = 0
         learned = {entry.symbol for entry in self.problem.learned}
         for title, term, jets in self._statements():
             if any(jet.unknown not in self.exact for jet in jets.values()):
@@ -75,17 +80,29 @@ class _Prover:
             with blaming(self._culprit(jets).place):
                 formulas = {s: self.formula(jet.unknown, jet.orders) for s, jet in jets.items()}
             # A formula with the true value of a learned parameter need not suit its guess.
-            if term.residual.free_symbols & learned - sympy.Tuple(*formulas.values()).free_symbols:
+            if (
+                self.problem.symbols_of(term.residual)
+                & learned - sympy.Tuple(*formulas.values()).free_symbols
+            ):
                 unproved.append(title)
                 continue
             claim = _Claim(title, term, jets, formulas)
             left_over = self._left_over(claim)
-            if left_over != 0:
+            if left_over != 0 and (
+                term.surface is not None or term.residual.has(*self.problem.integrals)
+            ):
+                self._test_in_floats(claim)
+                rounded += 1
+            elif left_over != 0:
                 self._test(claim, left_over)
                 symbolic = False
             checked += 1
         numerical = f"checked to {DIGITS[0]} digits at {POINTS} or more random points for each term"
         how = "not checked" if not checked else "proved symbolically" if symbolic else numerical
+        if rounded:
+            floats = "checked in floating point"
+            rest = f"{how}, but only {floats} on curved boundaries and in integrals"
+            how = floats if rounded == checked else rest
         if skipped:
             how += f"; left out, for want of a formula: {', '.join(dict.fromkeys(skipped))}"
         if unproved:
@@ -95,7 +112,7 @@ class _Prover:
     def _statements(self) -> Iterator[tuple[str, Term, dict[sympy.Symbol, Jet]]]:
         problem = self.problem
         for term in problem.terms:
-            used = term.residual.free_symbols
+            used = problem.symbols_of(term.residual)
             jets = {symbol: jet for symbol, jet in problem.jets.items() if symbol in used}
             yield f"the {term.kind} '{shortened(term.text)}'", term, jets
         for axis, coordinate in enumerate(problem.coordinates):
@@ -115,7 +132,8 @@ class _Prover:
         low, high = sympy.Dummy(real=True), sympy.Dummy(real=True)
         free = tuple(index for index in axes if index != axis)
         fixed = ((axis, coordinate.low),)
-        term = Term("", "condition", "", high - low, free, fixed, sympy.true, coordinate.place)
+        where = self.problem.unknowns[unknown].region
+        term = Term("", "condition", "", high - low, free, fixed, where, coordinate.place)
         jets = {low: jet, high: replace(jet, pins=((axis, coordinate.high),))}
         return f"periodicity in {coordinate.symbol}", term, jets
 
@@ -173,6 +191,18 @@ class _Prover:
                 value = f"{'which is ' * bool(shown)}{mpmath.nstr(fine, 3)}"
                 raise self._refusal(claim, point, f"what is left over is {shown}{value}")
 
+    @cached_property
+    def survey(self) -> "Survey":
+        from pinngen.analysis.survey import Survey  # numpy is slow to import
+
+        return Survey(self.region.held, dict(self.region.ranges))
+
+    def _test_in_floats(self, claim: _Claim) -> None:
+        from pinngen.analysis.exact_floats import first_misfit
+
+        if misfit := first_misfit(self.problem, self.survey, claim.term, claim.formulas):
+            raise self._refusal(claim, misfit[0], f"what is left over is {misfit[1]:.3g}")
+
     def _rounded(self, claim: _Claim, point: Point, residual: Real) -> bool:
         """Whether a constant too long to keep exactly, and so rounded, explains the residual."""
         values = [parameter.value for parameter in self.problem.parameters]
@@ -212,7 +242,7 @@ class _Prover:
         return InputError(
             self._culprit(claim.jets).place,
             f"the exact {', '.join(unknowns)} does not satisfy {claim.title} "
-            f"(line {claim.term.place.line}): {finding} at {', '.join(places)}",
+            f"(line {claim.term.place.line}): {finding}{' at ' * bool(places)}{', '.join(places)}",
             "correct one of the two, writing constants in closed form, or remove 'exact'",
         )
 

@@ -98,19 +98,18 @@ class Interface:
 
     def _derivatives(self, value: sympy.Expr) -> Iterator[tuple[sympy.Expr, Jet]]:
         """Those that have no impulses of their own, each with its coefficient."""
-        rest = self._rest(value)
+        rest, regular = self._rest(value), self.impulses.regular(value)
         for symbol, jet in self.table.within(rest).items():
-            if self._order(jet) and (factor := slope_of(rest, symbol)) != 0:
-                if self.impulses.within(value) and self._vanishes(
-                    factor, slope_of(self.impulses.regular(value), symbol)
-                ):
-                    continue
+            factor = slope_of(rest, symbol)
+            if self._order(jet) and not self._cancels(factor, slope_of(regular, symbol)):
                 yield factor, jet
 
-    def _vanishes(self, value: sympy.Expr, scale: sympy.Expr) -> bool:
-        found = (abs(self._on_side(part, side)) for part in (value, scale) for side in self.sides)
-        first, second, *sizes = found
-        return not (np.maximum(first, second) > 1e-12 * np.minimum(*sizes)).any()
+    def _cancels(self, value: sympy.Expr, scale: sympy.Expr) -> bool:
+        """Whether it is no more than rounding on both sides, where SymPy has not seen it vanish."""
+        return value == 0 or all(
+            (abs(self._on_side(value, side)) <= 1e-12 * abs(self._on_side(scale, side))).all()
+            for side in self.sides
+        )
 
     def _on_side(self, value: sympy.Expr, side: int) -> np.ndarray:
         return np.asarray(self.survey.at(self.materials.decided(value, side), self.points))

@@ -20,7 +20,7 @@ from pinngen.analysis.terms import Terms, check_constants
 from pinngen.errors import InputError
 from pinngen.spec import Spec
 from pinngen.spec.syntax import parse_expression, parse_list
-from pinngen.spec.text import MAX_NESTING, TOO_DEEP, Text, suggestion
+from pinngen.spec.text import MAX_NESTING, TOO_DEEP, Text, suggestion, unsupported
 
 _FRAMES_PER_LEVEL = 40
 
@@ -78,11 +78,15 @@ def _lower(spec: Spec) -> Problem:
         data=data,
         tables=tuple(scope.tables.values()),
         metric=str(spec.coordinates or "cartesian"),
+        shapes=tuple(_shapes(spec)),
         polygons=tuple(scope.polygons),
         landmarks=((),) * len(coordinates),
     )
     table = scope.table
-    if spec.geometry or terms.inside or scope.impulses.fluxes or scope.impulses.loads:
+    equations = [term.residual for term in terms.terms if term.kind == "equation"]
+    tested = not spec.operator and any(e.has(sympy.Piecewise, sympy.sign) for e in equations)
+    tested = tested or any(map(scope.impulses.within, equations))
+    if spec.geometry or scope.polygons or terms.inside or tested:
         from pinngen.analysis.regions import with_regions  # numpy is slow to import
 
         problem, table = with_regions(scope, problem, terms.inside)
@@ -97,8 +101,20 @@ def _lower(spec: Spec) -> Problem:
             refuse_unnamed_metric(problem, word)
         if spec.time is None and scope.time is None:
             refuse_unnamed_time(whole or problem, word, named_axes, terms.on_boundary)
+    if spec.operator and (problem.has_materials or problem.integrals or scope.ranged):
+        raise unsupported(spec.place, "on a grid, a material, a load, an integral or a range")
     ranged = [symbol for symbol in map(names.symbol, names.declared) if symbol in scope.ranged]
     return with_ranges(problem, {symbol: scope.ranged[symbol] for symbol in ranged})
+
+
+def _shapes(spec: Spec) -> Iterator[tuple[str, str]]:
+    for name, shape in spec.shapes.items():
+        yield (
+            str(name),
+            str(shape if isinstance(shape, Text) else f"the polygon in {shape.polygon}"),
+        )
+    if spec.geometry:
+        yield "geometry", str(spec.geometry)
 
 
 def _set_geometry(scope: Scope, text: Text) -> None:

@@ -5,17 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 import sympy
-from sympy.logic.boolalg import Boolean
+from sympy.core.relational import Relational
+from sympy.logic.boolalg import Boolean, BooleanFunction
 
 from pinngen.analysis.algebra import construct, substitute
 from pinngen.analysis.jets import JetTable
-from pinngen.analysis.levels import levels_of, unsigned
+from pinngen.analysis.levels import below, levels_of, map_levels, slope_of, unsigned
+from pinngen.analysis.notation import written
 from pinngen.analysis.records import Exact, Jet, Output, Term, Unknown
 from pinngen.analysis.scope import Scope
-from pinngen.analysis.survey import chosen
+from pinngen.analysis.survey import Survey, chosen
 from pinngen.errors import InputError
 
 MAX_MATERIALS = 32
+
+
+def _solved(survey: Survey, level: sympy.Expr) -> Boolean:
+    if plane := survey.plane(level):
+        return (sympy.Lt if survey.number(slope_of(level, plane[0])) > 0 else sympy.Gt)(*plane)
+    return below(level)
 
 
 class Materials:
@@ -67,6 +75,18 @@ class Materials:
     def _fills(self, unknown: Unknown) -> bool:
         return self.old.axes_of(self.geometry.region) <= set(unknown.axes)
 
+    def described(self, material: int) -> tuple[str, str]:
+        """By the shapes that hold all of it and not the others, or else by its test."""
+        survey, place = self.geometry.survey, self.scope.names.spec.place
+        words = []
+        for name in self.scope.names.of_kind("shape"):
+            inside = [survey.at(self.scope.meaning(name, place), points) for points in self.points]
+            if all(own.all() == own.any() for own in inside) and len({o[0] for o in inside}) > 1:
+                words.append("not " * (not inside[material][0]) + name)
+        plain = map_levels(self.tests[material], lambda level: _solved(survey, level))
+        named = [word for word in words if " " not in word] or words
+        return f"material [{material + 1}]", " and ".join(named) or written(plain)
+
     def is_split(self, unknown: int) -> bool:
         return len(set(self.pieces[unknown])) > 1
 
@@ -75,12 +95,7 @@ class Materials:
         survey, points = self.geometry.survey, self.points[material]
         found: dict[sympy.Basic, sympy.Basic] = {}
         for test in self.scope.impulses.fixed_tests(value):
-            parts = [test] + [
-                part
-                for part in sympy.preorder_traversal(test)
-                if isinstance(part, Boolean) and part.args and not isinstance(part, sympy.Expr)
-            ]
-            for part in parts:
+            for part in sorted(test.atoms(Relational, BooleanFunction), key=sympy.default_sort_key):
                 truth = survey.at(part, points)
                 if (any_test or self.levels >= set(levels_of(part))) and truth.all() == truth.any():
                     found[part] = sympy.true if truth.all() else sympy.false
@@ -90,6 +105,9 @@ class Materials:
             if known and (any_test or unsigned(inner) in self.levels):
                 for sign in (s for s in (-1, 1) if (s * survey.at(inner, points) > 0).all()):
                     found[call] = sign * (inner if isinstance(call, sympy.Abs) else sympy.S.One)
+        for call in value.atoms(sympy.Min, sympy.Max) if any_test else ():
+            won = (a for a in call.args if (survey.at(a, points) == survey.at(call, points)).all())
+            found[call] = next(won, call)
         return substitute(value, found)
 
     def inside(self, value: sympy.Expr, material: int) -> sympy.Expr:

@@ -144,6 +144,17 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """A part of a geometry's boundary on all of which the same conditions hold."""
+
+    name: str  # of the face or the shape that makes it
+    near: str
+    across: frozenset[int]  # the axes along which its normal has components
+    point: tuple[float, ...]
+    terms: tuple[int, ...]  # indices into `Problem.terms`
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     description: str
@@ -161,13 +172,17 @@ class Problem:
     tables: tuple["Tabulation", ...] = ()
     metric: str = "cartesian"
     geometry: Boolean = sympy.true  # the part of the box that is solved on, with its boundary
+    boundary: tuple[Stretch, ...] = ()  # of the geometry; if split, only `whole` has it
+    shapes: tuple[
+        tuple[str, str], ...
+    ] = ()  # each name and its text, the geometry and materials too
     polygons: tuple["Polygon", ...] = ()
     landmarks: tuple[tuple[sympy.Expr, ...], ...] = ()  # per axis: where shapes end or have corners
     frozen: tuple[sympy.Symbol, ...] = ()  # parameters that place a shape or an interface
     integrals: Mapping[sympy.Symbol, Integral] = field(default_factory=dict)
     normals: Mapping[sympy.Symbol, Normal] = field(default_factory=dict)
     columns: tuple[Output, ...] = ()  # the declared unknowns, if they are split into materials
-    whole: "Problem | None" = None  # as it was before that split
+    whole: "Problem | None" = None  # before that split, with the first material's equations
 
     @property
     def has_geometry(self) -> bool:

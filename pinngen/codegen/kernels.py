@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 import sympy
 
+from pinngen.analysis.polygons import Outline
 from pinngen.analysis.records import Problem, Term
 from pinngen.codegen.backends import SCALAR
 from pinngen.codegen.bundle import read_module
 from pinngen.codegen.functions import Function, Functions
+from pinngen.codegen.given import with_given_inputs
 from pinngen.codegen.names import Namespace
 from pinngen.codegen.rendering import render_template
 from pinngen.codegen.text import literal, tuple_of
@@ -203,6 +205,7 @@ def constants_needed(problem: Problem) -> set[sympy.Symbol]:
 
 
 def render_kernels(problem: Problem) -> str:
+    problem = with_given_inputs(problem)
     functions = Functions(problem, SCALAR, read_module("pinngen.verify.differences").defined)
     formulas = [functions.add(t.name, t.residual, t.place, t.text) for t in problem.terms]
     loops: dict[Loop, str] = {}
@@ -235,6 +238,7 @@ def render_kernels(problem: Problem) -> str:
         functions=functions,
         loops=loops,
         kernels=kernels,
+        outlined=any(term.residual.has(Outline) for term in problem.terms),
         needed=constants_needed(problem),
         unknown_axes=tuple(tuple(sorted(unknown.axes)) for unknown in problem.unknowns),
     )

@@ -54,7 +54,7 @@ def name_symbols(problem: Problem) -> dict[sympy.Symbol, str]:
     }
     wishes |= dict.fromkeys(problem.integrals, "integral")
     wishes |= {v: v.name for entry in problem.integrals.values() for v, _, _ in entry.variables}
-    wishes |= {parameter.symbol: parameter.symbol.name for parameter in problem.parameters}
+    wishes |= {p.symbol: p.symbol.name for p in problem.parameters if p.symbol not in wishes}
 
     def needs_change(symbol: sympy.Symbol) -> bool:
         name: str = symbol.name

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 import sympy
 
@@ -11,6 +12,7 @@ from pinngen.analysis.notation import spell, written
 from pinngen.analysis.numeric import Values, parameter_values, rough_value
 from pinngen.analysis.records import Plan, Problem, Term
 from pinngen.compiler import Compilation
+from pinngen.spec.text import shortened
 
 WIDTH = 100
 WIDEST_COLUMN = 44  # a longer cell pushes its own row along and leaves the others aligned
@@ -23,13 +25,16 @@ LEGEND = (
 def explain(compilation: Compilation, offsets: Sequence[float], scales: Sequence[float]) -> str:
     """`offsets` and `scales` hold one number for each unknown."""
     problem = compilation.problem
-    values = parameter_values(problem.parameters)
+    values, whole = parameter_values(problem.parameters), problem.whole or problem
     doubts = [
         line for doubt in compilation.doubts for line in _wrap(f"{doubt.place}: {doubt.text}")
     ]
     sections = {
         problem.name: textwrap.wrap(problem.description, WIDTH - 2),
         "Domain": _table(_domain(problem, values)),
+        "Geometry": _table(
+            (name, shortened(" ".join(text.split()), 80)) for name, text in problem.shapes
+        ),
         "Unknowns": _table(
             (spell(problem, index, {}), _scale(offset, scale))
             for index, (offset, scale) in enumerate(zip(offsets, scales, strict=True))
@@ -47,9 +52,10 @@ def explain(compilation: Compilation, offsets: Sequence[float], scales: Sequence
         "Data": _table(_data(problem, values)),
         "Equations": list(_equations(problem)),
         "Dimensionless groups": list(_groups(problem, offsets, scales)),
-        "Conditions": _table(_conditions(problem, compilation.plan, values)),
+        "Conditions": _table(_conditions(whole, compilation.plan, values)),
+        "Between materials": list(dict.fromkeys(_interfaces(problem))),
         "Outputs": _table(
-            (out.name, "= " + written(out.value, problem.jets.keys())) for out in problem.outputs
+            (out.name, "= " + written(out.value, whole.jets.keys())) for out in whole.outputs
         ),
         "Exact solution": _exact(problem, compilation.proof),
         "Plan": list(_plan(problem, compilation.plan)),
@@ -96,7 +102,8 @@ def _scale(offset: float, scale: float) -> str:
 def _domain(problem: Problem, values: Values) -> Iterator[tuple[str, str, str]]:
     for axis, coordinate in enumerate(problem.coordinates):
         low, high = (_constant(end, values) for end in (coordinate.low, coordinate.high))
-        role = "time" if axis == problem.time else "space"
+        role = "time" if axis == problem.time else f"space, {problem.metric}"
+        role = "a parameter" if coordinate.parametric else role.removesuffix(", cartesian")
         yield (
             coordinate.symbol.name,
             f"from {low} to {high}",
@@ -128,12 +135,23 @@ def _data(problem: Problem, values: Values) -> Iterator[tuple[str, str, str]]:
 
 
 def _equations(problem: Problem) -> Iterator[str]:
-    for number, term in enumerate(_terms(problem, "equation"), 1):
-        yield from _wrap(f"{number}. {term.text}", 5)
-        yield from (
-            f"   {line}"
-            for line in _wrap(f"read as {written(term.residual, problem.jets.keys())} = 0")
-        )
+    """One that is complex, or holds in several materials, is read as several."""
+    for name, terms in groupby(_terms(problem, "equation"), lambda term: term.name):
+        for index, term in enumerate(terms):
+            yield from () if index else _wrap(f"{_number(name)} {term.text}", 5)
+            reading = f"read as {written(term.residual, problem.jets.keys())} = 0"
+            yield from (f"   {line}" for line in _wrap(reading))
+
+
+def _number(name: str) -> str:
+    return name.rpartition("_")[2] + "."
+
+
+def _interfaces(problem: Problem) -> Iterator[str]:
+    for term in _terms(problem, "condition"):
+        if not term.name.startswith("condition"):
+            reading = written(term.residual, problem.jets.keys())
+            yield from _wrap(f"{term.text}: {reading} = 0")
 
 
 def _terms(problem: Problem, kind: str) -> list[Term]:
@@ -142,14 +160,14 @@ def _terms(problem: Problem, kind: str) -> list[Term]:
 
 def _groups(problem: Problem, offsets: Sequence[float], scales: Sequence[float]) -> Iterator[str]:
     rows = []
-    for number, term in enumerate(_terms(problem, "equation"), 1):
+    for term in _terms(problem, "equation"):
         for index, group in enumerate(dimensionless_groups(problem, term, offsets, scales)):
             sizes = group.formula.free_symbols - {p.symbol for p in problem.parameters}
             size = "?" if math.isnan(group.value) else f"{group.value:.3g}"
             formula = f"= {written(group.formula, sizes)}" if index else "(leading)"
             rows.append(
                 (
-                    "" if index else f"{number}.",
+                    "" if index else _number(term.name),
                     written(group.part, problem.jets.keys()),
                     size,
                     formula,
@@ -171,9 +189,11 @@ def _conditions(problem: Problem, plan: Plan, values: Values) -> Iterator[tuple[
         return places.setdefault(key, (joint.join(names) or "everywhere", []))[1]
 
     for axis, coordinate in enumerate(problem.coordinates):
-        for end in () if coordinate.periodic or axis == problem.time else (0, 1):
+        is_bounded = not (coordinate.periodic or coordinate.parametric or problem.has_geometry)
+        for end in (0, 1) if is_bounded and axis != problem.time else ():
             terms_at([(axis, (coordinate.low, coordinate.high)[end])])
-    for term in _terms(problem, "condition"):
+    on_stretches = {problem.terms[index] for part in problem.boundary for index in part.terms}
+    for term in (term for term in _terms(problem, "condition") if term not in on_stretches):
         jets = term.residual.free_symbols & problem.jets.keys()
         linked = [pin for jet in jets for pin in problem.jets[jet].pins]
         terms_at([*term.fixed, *linked], " and " if linked else ", ").append(term)
@@ -184,8 +204,14 @@ def _conditions(problem: Problem, plan: Plan, values: Values) -> Iterator[tuple[
         label, terms = places[key]
         if not terms and key[0] not in touched:
             yield label, "(none)", ""
-        for index, term in enumerate(terms):
-            yield "" if index else label, term.text, "built in" * (term in built_in)
+        texts = dict.fromkeys((term.text, "built in" * (term in built_in)) for term in terms)
+        yield from (("" if index else label, *text) for index, text in enumerate(texts))
+    rows = (
+        (part.name, text, "")
+        for part in problem.boundary
+        for text in [problem.terms[index].text for index in part.terms] or ["(none)"]
+    )
+    yield from dict.fromkeys(rows)
 
 
 def _exact(problem: Problem, proof: str | None) -> list[str]:

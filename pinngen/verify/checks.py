@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -55,9 +55,31 @@ class Subject:
 
     def __init__(self, solver: Any, kernels: Any) -> None:
         self.solver, self.problem, self.kernels = solver, solver.define(), kernels.define()
+        self.terms = list(self.problem.terms)
+        integrals = dict.fromkeys(i for term in self.terms for i in term.residual.integrals)
+        for integral, kernel in zip(integrals, self.kernels[len(self.terms) :], strict=True):
+            self.terms.append(self.integrand_term(integral.integrand, kernel))
         self.box = Box.of(self.problem)
         scales = solver.derive_scales(self.problem, torch.Generator().manual_seed(0))
         self.offset, self.scale = scales.offset.numpy(), scales.scale.numpy()
+
+    def given(self, formula: Any, kernel: Any) -> dict[Any, float]:
+        """The normals, integrals and variables that a kernel takes as its first constants."""
+        named = {*self.problem.constants, *(axis.name for axis in self.problem.axes), *formula.jets}
+        inputs = (entry for entry in formula.inputs if entry not in named)
+        return dict(zip(inputs, kernel.constants, strict=False))
+
+    def integrand_term(self, formula: Any, kernel: Any) -> Any:
+        """An integrand as a residual, with its jets held where the kernel has the variables."""
+        held = {
+            jet: replace(jet, pins=tuple(sorted(jet.pins + moved)), runs=())
+            for jet, theirs in zip(formula.jets, kernel.derivatives, strict=True)
+            for moved in [tuple((axis, dict(theirs.pins)[axis]) for axis, _ in jet.runs)]
+        }
+        inputs = tuple(held.get(entry, entry) for entry in formula.inputs)
+        return self.solver.Term(
+            kernel.name, "equation", replace(formula, inputs=inputs), kernel.free
+        )
 
     @property
     def model_kinds(self) -> list[str]:
@@ -66,7 +88,7 @@ class Subject:
         ]
 
     def label(self, index: int) -> str:
-        term = self.problem.terms[index]
+        term = self.terms[index]
         place = " and ".join(f"{self.problem.axes[a].name} = {value:g}" for a, value in term.fixed)
         return f"{term.name} on {place}" if place else str(term.name)
 
@@ -97,7 +119,7 @@ class Subject:
         """A model's own derivatives against autograd, for every jet that the solver asks of it."""
         problem, solver = self.problem, self.solver
         model = solver.Model.kinds[kind].random(problem, torch.Generator().manual_seed(seed))
-        formulas = [term.residual for term in problem.terms] + list(problem.outputs.values())
+        formulas = [term.residual for term in self.terms] + list(problem.outputs.values())
         jets = list(
             dict.fromkeys(solver.Jet(j.unknown, j.orders) for f in formulas for j in f.jets)
         )
@@ -117,8 +139,9 @@ class Subject:
 class TermChecks:
     def __init__(self, subject: Subject, index: int, random: np.random.Generator) -> None:
         self.subject, self.box, self.random = subject, subject.box, random
-        self.term, self.kernel = subject.problem.terms[index], subject.kernels[index]
-        self.reference = Reference(subject.solver, subject.problem, self.term)
+        self.term, self.kernel = subject.terms[index], subject.kernels[index]
+        given = subject.given(self.term.residual, self.kernel)
+        self.reference = Reference(subject.solver, subject.problem, self.term, given)
         self.jets = self.reference.jets
         self.steps = self.box.steps(max((sum(jet.orders) for jet in self.jets), default=0))
 

@@ -34,8 +34,9 @@ class Jitter(TorchFunctionMode):
 class Reference:
     """One term of a solver. Values of jets come as an array `(jets, ..., n)`."""
 
-    def __init__(self, solver: Any, problem: Any, term: Any) -> None:
+    def __init__(self, solver: Any, problem: Any, term: Any, given: dict[Any, float]) -> None:
         self.solver, self.problem, self.term = solver, problem, term
+        self.given = {key: torch.tensor(value, dtype=torch.float64) for key, value in given.items()}
         self.jets = term.residual.jets
 
     def differentiate(self, fields: Fields, points: Array) -> Array:
@@ -44,7 +45,7 @@ class Reference:
         return np.array([found[jet].detach().numpy() for jet in self.jets]).reshape(-1, len(points))
 
     def evaluate(self, points: Array, values: Array) -> Array:
-        known = dict(zip(self.jets, torch.from_numpy(values), strict=True))
+        known = self.given | dict(zip(self.jets, torch.from_numpy(values), strict=True))
         spread = torch.from_numpy(points).expand(*values.shape[1:], -1)
         result = self.solver.apply_formula(self.problem, self.term.residual, spread, known)
         return np.array(result.numpy())

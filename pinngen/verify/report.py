@@ -42,7 +42,7 @@ def verify_sources(files: Mapping[str, str], seed: int = 0) -> Report:
     subject = Subject(
         *(load_source(name, files[f"{name}.py"]) for name in ("solver", "fd_kernels"))
     )
-    terms = range(len(subject.problem.terms))
+    terms = range(len(subject.terms))
     findings = [finding for index in terms for finding in subject.check_term(index, seed)]
     findings += [subject.check_fast_path(kind, seed) for kind in subject.model_kinds]
     return Report(tuple(findings))

@@ -48,8 +48,8 @@ def test_floats_are_the_numbers_that_were_meant(problem, value, exact):
     [
         (sympy.Symbol("x + t"), "not declared"),
         (E, "not declared"),
-        (sympy.I, "not yet supported"),
-        (sympy.Integral(u(x, t), (x, 0, 1)), "not yet supported"),
+        (sympy.I, "'complex'"),
+        (sympy.Integral(u(x, t), x), "two bounds"),
         (sympy.besselj(0, x), "not a known function"),
         (sympy.oo * x, "finite"),
         (sympy.Integer(10) ** 5000, "finite"),

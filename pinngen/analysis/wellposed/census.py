@@ -27,9 +27,9 @@ def coefficients(row: Row, point: Values) -> dict[Hashable, float]:
     return found if found and all(map(math.isfinite, found.values())) else {row: 1.0}
 
 
-def rank(rows: Iterable[Row], point: Values) -> int:
-    echelon = Echelon()
-    return sum(bool(echelon.add(coefficients(row, point))) for row in rows if row.holds_at(point))
+def rank(rows: Iterable[Row], point: Values, anywhere: bool = False) -> int:
+    echelon, held = Echelon(), (row for row in rows if anywhere or row.holds_at(point))
+    return sum(bool(echelon.add(coefficients(row, point))) for row in held)
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Census:
 
     def describe(self, point: Values) -> str:
         """Where on a face `point` lies, if conditions hold on parts of faces."""
-        parts = [row.term.where for row in self.positions]
+        parts = [row.term.where for row in self.positions if row.term.where != row.everywhere]
         named = [s for s in self.linear.symbols if any(s in part.free_symbols for part in parts)]
         near = [f"{s} = {point[s]:.3g}" for s in named if s != self.coordinate.symbol]
         return f" near {', '.join(near)}" if near else ""

@@ -71,6 +71,7 @@ def _too_few(
         census.system.equations[0].term.place,
         _tally(census, point, count),
         fix,
+        census.axis,
     )
 
 

@@ -21,7 +21,7 @@ def check_faces(censuses: Sequence[Census]) -> Iterator[Finding]:
             yield from _check_face(census, end, others)
 
 
-def _rate(census: Census) -> complex:
+def mode_rate(census: Census) -> complex:
     """Modes grow along a time that runs from one end, and oscillate along any other axis."""
     if census.axis == census.linear.problem.time and not census.coordinate.periodic:
         for start, rate in zip(census.linear.bounds[census.axis], (1, -1), strict=True):
@@ -39,7 +39,9 @@ def _check_face(census: Census, end: int, others: Sequence[Census]) -> Iterator[
     def needed(point: Values, state: Values, position: float = face) -> int:
         symbol = freeze(census.system, {**point, **state, census.coordinate.symbol: position})
         inward = -1 if end else 1
-        return max(decaying_modes(symbol, axis, o.axis, _rate(o), inward, exact) for o in others)
+        return max(
+            decaying_modes(symbol, axis, o.axis, mode_rate(o), inward, exact) for o in others
+        )
 
     counts = [(rank(rows, point), point) for point, _ in census.counts]
     counts.sort(key=lambda pair: pair[0])
@@ -92,4 +94,5 @@ def _finding(
         fix = f"add a condition such as {add}"
         if not in_time and not census.places:
             fix += f", or `periodic: {name}` if the solution repeats"
-    return Finding("missing", certain, census.system.equations[0].term.place, cause, fix)
+    place = census.system.equations[0].term.place
+    return Finding("missing", certain, place, cause, fix, census.axis)

@@ -15,6 +15,7 @@ class Finding:
     place: Place
     cause: str
     fix: str
+    axis: int | None = None  # if it is about the conditions across one
 
 
 def counted(number: int, noun: str) -> str:

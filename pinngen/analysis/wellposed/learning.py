@@ -15,7 +15,7 @@ def check_learning(
     problem = linear.problem
     values = [term.residual for term in problem.terms]
     values += [quantity.value for source in problem.data for quantity in source.measured]
-    used = set().union(*(value.free_symbols for value in values))
+    used = set().union(*map(problem.symbols_of, values))
     seen = {problem.jets[symbol].unknown for symbol in used & problem.jets.keys()}
     fields = {index: unknown for index, unknown in enumerate(problem.unknowns) if unknown.learned}
     idle = [

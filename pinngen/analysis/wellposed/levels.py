@@ -3,6 +3,8 @@
 import math
 from collections.abc import Hashable, Iterator
 
+import sympy
+
 from pinngen.analysis.notation import spell
 from pinngen.analysis.numeric import Values, add_up
 from pinngen.analysis.wellposed.algebra import Echelon
@@ -46,6 +48,9 @@ def _finding(linear: Linearised, index: int, what: str, keep: int | None) -> Fin
         for axis, coordinate in enumerate(problem.coordinates)
         if axis != keep
     }
+    if problem.has_geometry:
+        inner = next(linear.points(1))
+        corner = {axis: sympy.Rational(f"{inner[linear.symbols[axis]]:.3g}") for axis in corner}
     return Finding(
         "missing",
         True,

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import sympy
 
@@ -12,6 +13,8 @@ from pinngen.analysis.numeric import Values, parameter_values, rough_value
 from pinngen.analysis.records import Jet, Problem, Term
 
 WILD_STATES = 8
+INNER_POINTS, MOST_TRIED = 100, 2000  # in a geometry
+ON_A_SURFACE = (-1, 0.0)  # stands in `Located.at` like a held axis
 # The cube roots of primes are independent irrationals, so their multiples fill a box evenly.
 _STRIDES = [prime ** (1 / 3) % 1 for prime in sympy.primerange(18, 400)]
 
@@ -34,13 +37,14 @@ class Row:
     jets: Mapping[sympy.Symbol, Located]
     slopes: Mapping[sympy.Symbol, sympy.Expr]
     nonlinear: frozenset[sympy.Symbol]  # the jets whose slope varies with the solution
+    everywhere: sympy.Basic  # the geometry, in which all the points tried lie
 
     @cached_property
     def unknowns(self) -> frozenset[int]:
         return frozenset(jet.unknown for jet in self.jets.values())
 
     def holds_at(self, point: Values) -> bool:
-        return self.term.where is sympy.true or bool(
+        return self.term.where in (sympy.true, self.everywhere) or bool(
             rough_value(self.term.where, {**point, **self.held})
         )
 
@@ -87,18 +91,28 @@ class Linearised:
 
     def points(self, count: int) -> Iterator[Values]:
         """The same well-spread inner points each time, with the parameters' values."""
+        yield from self._inner[:count] if self.problem.has_geometry else self._spread(count)
+
+    @cached_property
+    def _inner(self) -> list[Values]:
+        geometry = self.problem.geometry
+        inside = (point for point in self._spread(MOST_TRIED) if rough_value(geometry, point))
+        return list(islice(inside, INNER_POINTS)) or [self.at(self.problem.boundary[0].point)]
+
+    def _spread(self, count: int) -> Iterator[Values]:
         for index in range(1, count + 1):
-            yield self.constants | {
-                symbol: self.along(axis, index * _STRIDES[axis % len(_STRIDES)] % 1)
-                for axis, symbol in enumerate(self.symbols)
-            }
+            strides = (_STRIDES[axis % len(_STRIDES)] for axis in range(len(self.symbols)))
+            yield self.at(self.along(axis, index * step % 1) for axis, step in enumerate(strides))
+
+    def at(self, point: Iterable[float]) -> Values:
+        return self.constants | dict(zip(self.symbols, point, strict=True))
 
     def points_for(self, rows: list[Row]) -> list[Values]:
         """A few points from each of the parts into which `rows` divide a face."""
         partial = {
             (row.term.where, row.term.fixed): row
             for row in rows
-            if row.term.where is not sympy.true
+            if row.term.where not in (sympy.true, row.everywhere)
         }
         parts: dict[tuple[bool, ...], list[Values]] = {}
         for point in self.points(400 if partial else 8):
@@ -197,12 +211,13 @@ class Linearised:
             pins = dict(term.fixed) | dict(jet.pins)
             axes = sorted(pins.keys() & problem.unknowns[jet.unknown].axes)
             at = tuple((axis, self._position(axis, pins[axis])) for axis in axes)
+            at += (ON_A_SURFACE,) * (term.surface is not None)
             if symbol not in switches and self._is_switched_off(slope):
                 nonlinear.discard(symbol)
                 continue
             jets[symbol], slopes[symbol] = Located(jet.unknown, jet.orders, at), slope
         idle = dict.fromkeys(parts.keys() - jets.keys(), 0.0)
-        return Row(term, held | idle, jets, slopes, frozenset(nonlinear))
+        return Row(term, held | idle, jets, slopes, frozenset(nonlinear), problem.geometry)
 
     def _is_switched_off(self, slope: sympy.Expr) -> bool:
         """Whether a parameter of zero, as in `nu: 0`, takes the jet out of its term."""

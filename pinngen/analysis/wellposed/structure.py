@@ -115,7 +115,8 @@ def check_equations(linear: Linearised, structure: Structure, spare: bool) -> It
     problem = linear.problem
     for index in structure.without_equation:
         unknown = problem.unknowns[index]
-        if unknown.learned:
+        # An integral equation of the first kind holds its unknown only under the integral.
+        if unknown.learned or any(j.runs and j.unknown == index for j in problem.jets.values()):
             continue
         users = [row for row in linear.rows if index in row.unknowns]
         # A function of fewer coordinates, such as a source c(t), can be fixed by a condition.

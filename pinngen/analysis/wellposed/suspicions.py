@@ -11,7 +11,7 @@ from pinngen.analysis.wellposed.linearised import Linearised
 
 def check_homogeneous(linear: Linearised) -> Iterator[Finding]:
     problem = linear.problem
-    if any(row.source(point) != 0 for point in linear.points(3) for row in linear.rows):
+    if any(abs(row.source(point)) > 0 for point in linear.points(3) for row in linear.rows):
         return
     # The points may have missed a narrow source, so the formulas have the last word.
     zero = [*problem.jets, *(symbol for symbol, value in linear.constants.items() if value == 0)]
