@@ -15,7 +15,7 @@ from pinngen.recipes.options import (
 from pinngen.recipes.reading import Chosen, Settings, unknown
 from pinngen.recipes.trials import stated_trials
 from pinngen.spec import Spec
-from pinngen.spec.text import Text, unsupported
+from pinngen.spec.text import Text
 
 MOST_WEIGHTS = 20_000_000
 MOST_DENSE_WEIGHTS = 12_000  # a square matrix of float64 then takes 1.2 GB
@@ -26,10 +26,6 @@ def stated_plan(problem: Problem, spec: Spec) -> Plan:
     """Raises `InputError` for a key that is unknown, or at odds with another or the problem."""
     network = Settings(Text("network", spec.place), spec.network, NETWORK)
     training = Settings(Text("training", spec.place), spec.training, TRAINING)
-    if problem.has_materials or problem.integrals:
-        what = "a stated recipe for a problem with materials or integrals"
-        place = next(iter((network.stated | training.stated).values()), spec.place)
-        raise unsupported(place, what, "leave 'network' and 'training' out")
     network.refuse_both("layers", "depth")
     network.refuse_both("layers", "width")
     hidden = network["layers"] or (network["width"],) * network["depth"]

@@ -27,6 +27,7 @@ class Judge:
     def __init__(self, session: Session, rungs: Sequence[Rung], model: Model) -> None:
         self.session, self.model = session, model
         self.reference: Candidate | None = None
+        self.truths: list[torch.Tensor] = []
         points = sample_domain(session.problem, JUDGED_POINTS, session.generator)
         self.slices = [pinned(points, pins) for pins in parameter_slices(session.problem)]
         allowed = min(max(REFERENCE_SECONDS, session.seconds), max(session.options.max_seconds, 2))
