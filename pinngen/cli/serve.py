@@ -19,12 +19,14 @@ POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 @click.option("--browser/--no-browser", default=True, help="Open the page (default: yes).")
 def serve(folder: Path, port: int, max_seconds: float, max_gigabytes: float, browser: bool) -> None:
     """Open a playground in the browser. Its specs may read the files in FOLDER, and no others."""
+    import signal
     import webbrowser
     from threading import Thread
 
     from pinngen.playground.jobs import Caps
     from pinngen.playground.server import listening
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that jobs and files go too
     with listening(folder, port, Caps(max_seconds, max_gigabytes)) as server:
         address = f"http://{server.host}:{server.port}/"
         click.echo(f"The playground is at {address} (Ctrl-C stops it)")

@@ -1,4 +1,4 @@
-"""What there is to draw: results, errors and residuals, each over the axes along which it varies."""
+"""What there is to draw: results, errors and residuals, over the axes along which they vary."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -57,7 +57,7 @@ def ticks(problem: Problem, axis: int, count: int) -> Array:
 
 
 def grid_points(problem: Problem, lines: Mapping[int, Array]) -> Array:
-    """A dimension for each of the lines, and a last for the coordinates: others at their middles."""
+    """A dimension for each line, and a last for the coordinates. Others are at their middles."""
     mesh = np.meshgrid(*lines.values(), indexing="ij")
     points = np.empty((*map(len, lines.values()), len(problem.axes)))
     points[:] = [axis.low + axis.length / 2 for axis in problem.axes]

@@ -14,11 +14,11 @@ from pinngen.report.fields import Array
 from pinngen.report.picture import (
     CURVE_POINTS,
     INK,
-    MOST_PANELS,
     draw_rows,
     label_decades,
     rows_of_singles,
 )
+from pinngen.report.planes import greek
 from pinngen.runtime.findings import value_and_std
 from pinngen.runtime.formulas import evaluate
 from pinngen.runtime.model import Model
@@ -61,7 +61,7 @@ class FitPainter:
             panel.fill_between(
                 x, y - reach, y + reach, color=INK, alpha=0.2, lw=0, label="95% band"
             )
-        panel.set(xlabel=line.name, title=name)
+        panel.set(xlabel=greek(line.name), ylabel=greek(name))
 
     def fit(self, seen: Observation, panel: Axes) -> None:
         points, measured, fitted, style = self.dots(seen)
@@ -98,14 +98,13 @@ class FitPainter:
         panel.set_xlabel(names[0] if len(axes) == 1 else "fit")
         if noise := found.get("noise"):
             reach = COVERAGE * noise
-            panel.axhspan(-reach, reach, color="grey", alpha=0.15, lw=0, label="95% of the noise")
-            panel.legend()
+            panel.axhspan(-reach, reach, color="grey", alpha=0.15, lw=0)
 
     def field(self, index: int, panel: Axes) -> None:
         unknown = self.problem.unknowns[index]
         itself = Formula(lambda value: value, (Jet(index, (0,) * len(self.problem.axes)),))
         self.curve(itself, unknown.name, unknown.axes[0], panel)
-        panel.set_title(f"{unknown.name}, learned")
+        panel.set_title("learned")
         panel.legend()
 
 
@@ -117,7 +116,7 @@ def draw_path(name: str, path: Sequence[float], summary: Mapping[str, Any], pane
         panel.set_yscale("log")
         label_decades(panel.yaxis)
     value, std = value_and_std(summary, name)
-    title = f"{name} = {value}" + (f", {std}" if found.get("std") is None else f" ± {std}")
+    title = f"{greek(name)} = {value}" + (f", {std}" if found.get("std") is None else f" ± {std}")
     panel.set(xlabel="step", title=title)
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
@@ -140,22 +139,20 @@ def draw_fit(
             summary,
         )
         for name, found in summary["parameters"].items()
-    ][: MOST_PANELS // 2]
-    drawers: list[Callable[[Axes], None]] = []
+    ]
+    pairs: list[Callable[[Axes], None]] = []
     for seen, found in zip(problem.observations, findings, strict=True):
-        drawers += [partial(painter.fit, seen), partial(painter.misfit, seen, found)]
-    drawers += [
+        pairs += [partial(painter.fit, seen), partial(painter.misfit, seen, found)]
+    fields = [
         partial(painter.field, index)
         for index, unknown in enumerate(problem.unknowns)
         if unknown.learned and len(unknown.axes) == 1
     ]
-    left_out = len(drawers) + len(summary["parameters"]) - MOST_PANELS
-    drawers = [*drawers[: MOST_PANELS - len(paths)], *paths]
 
     def on_a_grid(draw: Callable[[Axes], None], panel: Axes) -> None:
         panel.grid()
         panel.locator_params(axis="x", nbins=5)
         draw(panel)
 
-    rows = rows_of_singles([partial(on_a_grid, draw) for draw in drawers])
-    return draw_rows(rows, [f"{left_out} more panels are not shown"] * (left_out > 0))
+    rows = rows_of_singles([partial(on_a_grid, draw) for draw in pairs], 2)
+    return draw_rows(rows + rows_of_singles([partial(on_a_grid, d) for d in (*fields, *paths)], 2))

@@ -24,7 +24,7 @@ __all__ = ["INK", "PANEL_INCHES", "Array", "png_of"]
 Row = tuple[int, Callable[[Sequence[Axes]], None]]
 
 CURVE_POINTS, MAP_PIXELS, SLICE_PIXELS, OUTLINE_PIXELS = 2001, 200, 120, 700
-PROFILES, SLICES, MOST_ROWS, MOST_PANELS = 5, 3, 8, 24
+PROFILES, SLICES, MOST_ROWS = 5, 3, 12
 DECADES = 4  # of a logarithmic picture, below its largest value
 PANEL_INCHES = 4.0, 3.1
 PAGE_INCHES, DOTS_PER_INCH = 9.0, 200
@@ -79,7 +79,7 @@ def curve_of(field: Field, held: Mapping[int, Array]) -> tuple[Array, Array]:
 
 def finish_curves(panel: Axes, field: Field) -> None:
     line = field.problem.axes[field.axes[0]]
-    panel.set(xlabel=greek(line.name), title=titled(field), xlim=(line.low, line.high))
+    panel.set(xlabel=greek(line.name), ylabel=titled(field), xlim=(line.low, line.high))
     panel.grid()
     panel.locator_params(axis="x", nbins=5)
 
@@ -92,7 +92,7 @@ def draw_curve(field: Field, panel: Axes) -> None:
 def draw_trajectory(first: Field, second: Field, panel: Axes) -> None:
     x, y = (curve_of(field, {})[1] for field in (first, second))
     panel.plot(x, y, color=INK, marker="o", markevery=[0])
-    panel.set(xlabel=titled(first), title=f"{titled(second)} against {titled(first)}")
+    panel.set(xlabel=titled(first), ylabel=titled(second))
     panel.grid()
 
 
@@ -212,12 +212,12 @@ def colouring(values: Array) -> dict[str, Any]:
     return {"cmap": "viridis", "norm": Normalize(low - margin, high + margin)}
 
 
-def rows_of_singles(drawers: Sequence[Callable[[Axes], None]]) -> list[Row]:
+def rows_of_singles(drawers: Sequence[Callable[[Axes], None]], width: int = 0) -> list[Row]:
     def draw(start: int, panels: Sequence[Axes]) -> None:
         for index, panel in enumerate(panels, start):
             drawers[index](panel) if index < len(drawers) else panel.remove()
 
-    width = 2 if len(drawers) in (4, 6, 8) else min(len(drawers), 3)
+    width = width or (2 if len(drawers) == 4 else min(len(drawers), 3))
     return [(width, partial(draw, start)) for start in range(0, len(drawers), width or 1)]
 
 

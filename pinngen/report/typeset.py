@@ -51,9 +51,8 @@ def name_of(name: str) -> Markup:
     if base and index:
         letters = map(greek, index) if len(index) < 5 and greek(index) == index else [greek(index)]
         return tag("msub", name_of(base), row(*(tag("mi", letter) for letter in letters)))
-    if numbered := re.fullmatch(r"(\D+)(\d+)", name):
-        if len(greek(numbered[1])) == 1:
-            return tag("msub", name_of(numbered[1]), tag("mn", numbered[2]))
+    if (numbered := re.fullmatch(r"(\D+)(\d+)", name)) and len(greek(numbered[1])) == 1:
+        return tag("msub", name_of(numbered[1]), tag("mn", numbered[2]))
     return tag("mi", greek(name))
 
 

@@ -76,11 +76,11 @@ def test_only_files_that_were_built_are_removed(tmp_path):
     folder, outside = tmp_path / "out", tmp_path / "outside"
     outside.write_bytes(b"b")
     building.write_targets([building.Target(folder, {"a": b"a", "b": b"b"})], force=False)
-    manifest = json.loads((folder / building.MANIFEST).read_text())
+    manifest = json.loads((folder / building.BUILD_MANIFEST).read_text())
     manifest["sha256"]["../outside"] = manifest["sha256"]["b"]
-    (folder / building.MANIFEST).write_text(json.dumps(manifest))
+    (folder / building.BUILD_MANIFEST).write_text(json.dumps(manifest))
     building.write_targets([building.Target(folder, {"a": b"new"})], force=False)
-    assert {path.name for path in folder.iterdir()} == {"a", building.MANIFEST}
+    assert {path.name for path in folder.iterdir()} == {"a", building.BUILD_MANIFEST}
     assert outside.exists()
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -10,13 +11,19 @@ import numpy as np
 import pytest
 
 import pinngen as api
+from pinngen.operators import render_operator
+from pinngen.runtime.findings import value_and_std
 from pinngen.runtime.flags import TRAIN_FLAGS
+from pinngen.spec import load_spec
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
+ROOT = Path(__file__).parents[2]
+MANUAL, RESULTS = (
+    (ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in ("commands", "results")
+)
 
 
-def example(language):
-    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.S)[1]
+def example(language, page=MANUAL):
+    return re.search(rf"```{language}\n(.*?)```", page, re.S)[1]
 
 
 def values():
@@ -24,7 +31,7 @@ def values():
 
 
 def test_the_manuals_commands(pinngen):
-    for line in example("sh").splitlines():
+    for line in (example("sh") + example("sh", RESULTS)).splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "pinngen":
             pinngen(arguments)
@@ -32,6 +39,13 @@ def test_the_manuals_commands(pinngen):
             subprocess.run(line, shell=True, check=True)
     assert values()["u"] == pytest.approx(math.exp(-0.1 * math.pi**2), rel=1e-5)
     assert Path("runs/heat/solution.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("runs/heat/errors.pdf").read_bytes().startswith(b"%PDF")
+    names = {}
+    exec(example("python", RESULTS), names)
+    decay = math.exp(-0.05 * math.pi**2)
+    np.testing.assert_allclose(names["u"], decay * np.sin(np.pi * names["x"]), atol=1e-7)
+    np.testing.assert_allclose(names["u_xx"], -(np.pi**2) * names["u"], atol=1e-4)
+    assert names["value"].item() == pytest.approx(decay, rel=1e-7)
     assert all(flag.name in MANUAL for flag in TRAIN_FLAGS if flag.name != "--resume")
 
 
@@ -64,14 +78,38 @@ def test_solve_keeps_earlier_runs(pinngen):
     assert "--overwrite" in pinngen("solve decay.yaml --out runs/decay", 2)
 
 
-def test_predict_needs_the_spec_of_a_standalone_run(pinngen):
-    solver = {"__name__": "solver"}
-    exec((api.build("decay.yaml") / "solver.py").read_text("utf-8"), solver)
-    solver["train"]("run")
+def test_a_standalone_run_gets_its_spec_from_the_solvers_folder(pinngen):
+    path = api.build("decay.yaml") / "solver.py"
+    runpy.run_path(str(path))["train"]("run", set={"k": 3})
     Path("points.csv").write_text("t\n1\n")
+    pinngen("predict run points.csv --out values.csv")
+    assert values()["y"] == pytest.approx(math.exp(-3), rel=1e-4)
+    Path("run/errors.png").write_text("mine")
+    assert "would be lost" in pinngen("report run", 2)
+    Path("run/errors.png").unlink()
+    pinngen("report run")
+    assert "<mi>k</mi><mo>=</mo><mrow><mrow><mn>3.0</mn>" in Path("run/report.html").read_text()
+
+    runpy.run_path(str(path.rename("alone.py")))["train"]("run", overwrite=True)
+    assert not Path("run/report.html").exists()
     assert "--spec" in pinngen("predict run points.csv --out values.csv", 2)
     pinngen("predict run points.csv --out values.csv --spec decay.yaml")
     assert values()["y"] == pytest.approx(math.exp(-1), rel=1e-5)
+
+
+def test_an_operator_spec_is_built_and_other_commands_say_what_to_run(pinngen):
+    Path("kdv.yaml").write_bytes((ROOT / "specs/operators/kdv.yaml").read_bytes())
+    pinngen("build kdv.yaml")
+    built = {path.name: path.read_text("utf-8") for path in Path("generated/kdv").glob("*.py")}
+    assert built == render_operator(load_spec(Path("kdv.yaml")))
+    for command in "check", "verify", "solve", "sample --out data.csv":
+        assert "pinngen simulate kdv.yaml" in pinngen(f"{command} kdv.yaml", 2)
+
+
+def test_only_a_finished_fit_calls_a_constant_undetermined():
+    summary = {"parameters": {"k": {"value": 2.0, "std": None}}}
+    assert value_and_std(summary, "k") == ("2", "not estimated")
+    assert value_and_std(summary | {"observations": []}, "k") == ("2", "undetermined")
 
 
 def test_check_and_verify(pinngen):

@@ -1,0 +1,126 @@
+import base64
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pinngen.report.domain import draw_domain
+from pinngen.report.fields import error_fields, residual_fields, result_fields
+from pinngen.report.frames import GAP, films_of
+from pinngen.report.page import losses_by_term
+from pinngen.report.picture import draw_solution
+from pinngen.report.planes import Plane, in_space
+from pinngen.runtime.formulas import by_autograd
+from pinngen.runtime.problem import Axis, Formula, Jet, Problem, Term, Unknown
+
+SUMMARY = {"verdict": "failed", "error_estimate": None}
+HOLED = Formula(lambda x, y: (x - 0.5) ** 2 + (y - 1) ** 2 > 0.25**2, ("x", "y"))
+
+
+class Known(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.derivatives = by_autograd(function)
+
+
+def problem_over(names, unknowns=1, region=None):
+    """Each axis is as long as its position."""
+    axes = tuple(Axis(name, 0, index + 1) for index, name in enumerate(names))
+    fields = [Unknown(f"u{i}", tuple(range(len(axes))), region=region) for i in range(unknowns)]
+    return Problem("test", "", axes, names.index("t") if "t" in names else None, fields, {}, ())
+
+
+def draw(names, unknowns=1, function=None, region=None):
+    """By default each unknown is the first coordinate."""
+    model = Known(function or (lambda at: at[:, [0] * unknowns]))
+    return draw_solution(result_fields(problem_over(names, unknowns, region), model), SUMMARY)
+
+
+def test_curves_and_the_path_of_two_unknowns():
+    first, second, path = draw("t", 2, lambda at: at * torch.tensor([1, -3])).axes
+    assert first.lines[0].get_xydata()[-1].tolist() == [1, 1]
+    assert second.lines[0].get_xydata()[-1].tolist() == [1, -3]
+    assert (path.get_xlabel(), path.get_ylabel()) == ("u0", "u1")
+
+
+def test_time_runs_up_a_map_wherever_it_is_declared():
+    panel, profiles = draw("tx").axes
+    (image,) = panel.images
+    assert (panel.get_xlabel(), panel.get_ylabel()) == ("x", "t")
+    assert list(image.get_extent()) == [0, 2, 0, 1]
+    np.testing.assert_allclose(image.get_array()[-1], 1, atol=0.01)
+    assert [line.get_ydata()[0] for line in profiles.lines] == [0, 0.25, 0.5, 0.75, 1]
+
+
+def test_slices_say_where_they_are():
+    last = draw("txyz", 1, lambda at: at[:, :1] + at[:, 3:]).axes[-1]
+    assert (last.get_title(), last.child_axes[0].get_ylabel()) == ("u0 at t = 1", "at z = 2")
+    np.testing.assert_array_equal(last.images[0].get_array(), 3)
+
+
+def test_a_hole_is_cut_out_and_does_not_set_the_colours():
+    panel, profiles = draw(
+        "xy", 1, lambda at: 1 / (at[:, :1] - 0.5).hypot(at[:, 1:] - 1), HOLED
+    ).axes
+    image, stencil = panel.images
+    assert image.norm.vmax == pytest.approx(4, rel=0.02)
+    assert (stencil.get_array()[..., 3] > 0).mean() == pytest.approx(np.pi / 32, rel=0.01)
+    assert np.isnan(profiles.lines[2].get_ydata()).mean() == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("system", ["polar", "spherical"])
+def test_a_sector_is_drawn_where_it_lies(system):
+    problem = replace(problem_over(["r", "theta"]), coordinates=system)
+    plane = Plane(problem, 0, 1)
+    points, inside = plane.pixels(300, {})
+    left, right, bottom, top = plane.extent
+    assert inside.mean() * (right - left) * (top - bottom) == pytest.approx(1, rel=0.01)
+    np.testing.assert_allclose(in_space(problem, points)[1][-1, 0], [left, top], atol=0.01)
+
+
+@pytest.mark.parametrize("value", [0.0, np.nan])
+def test_a_flat_or_undefined_field_is_drawn(value):
+    figure = draw("xy", 1, lambda at: torch.full((len(at), 1), value))
+    figure.draw_without_rendering()
+    assert figure.get_supxlabel() == "failed"
+
+
+def test_rows_that_are_left_out_are_counted():
+    assert "12 of 13 rows" in draw("t", 39).get_supxlabel()
+
+
+def test_errors_residuals_and_losses_are_those_of_the_model(heat):
+    problem, wrong = heat.run.problem, Known(lambda at: 3 + at[:, 1:])
+    (error,), (residual,) = error_fields(problem, wrong), residual_fields(problem, wrong)
+    assert error.values(np.array([[0.5, 1.0]])) == pytest.approx(4 - np.exp(-1))
+    assert residual.values(np.array([[0.5, 1.0]])) == pytest.approx(1)
+    losses = {loss.name: loss for loss in losses_by_term(problem, wrong)}
+    assert list(losses) == ["equation_1", "condition_1", "condition_2"]
+    assert losses["condition_2"].rms == pytest.approx((49 / 3) ** 0.5, rel=1e-3)
+    assert losses["condition_2"].largest == pytest.approx(5, rel=1e-3)
+
+
+def test_frames_hold_the_values_at_their_stops(heat):
+    film, _ = films_of(result_fields(heat.run.problem, heat.run.model))
+    (slider,), (low, high) = film["sliders"], film["range"]
+    steps = np.frombuffer(base64.b64decode(film["steps"]), "<u2").reshape(-1, film["side"])
+    wanted = np.outer(
+        np.exp(-np.array(slider["stops"])), np.sin(np.linspace(0, np.pi, film["side"]))
+    )
+    np.testing.assert_allclose(low + steps / (GAP - 1) * (high - low), wanted, atol=1e-4)
+
+
+def test_the_domain_shows_each_condition_at_its_place():
+    value = Formula(torch.positive, (Jet(0, (0, 0)),))
+    circle = Formula(lambda x, y: 0.25**2 - (x - 0.5) ** 2 - (y - 1) ** 2, ("x", "y"))
+    terms = (
+        Term("condition_1", "condition", value, (0,), ((1, 2.0),)),
+        Term("condition_2", "condition", value, (0, 1), surface=circle),
+    )
+    problem = replace(problem_over("xy", region=HOLED), terms=terms)
+    figure = draw_domain(problem, {"condition_2": "u = 0 on hole"})
+    top, hole = (line.get_xydata() for line in figure.axes[0].lines)
+    np.testing.assert_array_equal(top[:, 1], 2)
+    np.testing.assert_allclose(np.hypot(*(hole - [0.5, 1]).T), 0.25)
+    assert [text.get_text() for text in figure.legends[0].texts] == ["condition 1", "u = 0 on hole"]
