@@ -21,6 +21,7 @@ BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 @dataclass(frozen=True)
 class Finished:
     seconds: float
+    cpu_seconds: float
     megabytes: float  # the peak, which is never below that of the process that started it
     status: int
     output: str
@@ -42,10 +43,11 @@ def measure(*command: object) -> Finished:
         with subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors) as process:
             _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        output.seek(0), errors.seek(0)
+        output.seek(0)
+        errors.seek(0)
         megabytes = usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e6
-        status = os.waitstatus_to_exitcode(status)
-        return Finished(seconds, megabytes, status, output.read(), errors.read())
+        status, cpu_seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+        return Finished(seconds, cpu_seconds, megabytes, status, output.read(), errors.read())
 
 
 def build_solver(spec: Path, work: Path) -> Path:

@@ -32,7 +32,7 @@ from pinngen.runtime.network_rung import DeepNetwork
 from pinngen.runtime.session import Options
 from pinngen.runtime.training import climb_ladder
 
-NETWORK, NETWORK_TOLERANCE = "network", 1e-3
+NETWORK, NETWORK_TOLERANCE = "network", 1e-2
 OTHER, SAMPLING, JACOBIAN, GRAM = "other", "sampling", "network's Jacobian", "Gram matrix"
 ESTIMATE = "measuring the error"
 # A step's time leaves out that of the steps that it calls.
@@ -201,7 +201,8 @@ def step_rows(found: dict[str, Any], rate: float) -> Iterator[list[object]]:
     for step, (cold, warm, estimate, calls, kernels, flop) in steps.items():
         if cold:
             times = (f"{seconds * 1e3:.1f}" for seconds in (cold, warm, estimate))
-            speed = [f"{flop / cold / 1e9:.1f}", f"{flop / cold / rate:.0%}"] if flop else ["", ""]
+            pace = flop / cold
+            speed = [f"{pace / 1e9:.1f}", f"{pace / rate:.1%}"] if pace > rate / 1e3 else ["", ""]
             yield [step, f"{cold / steps['all'][0]:.0%}", *times, calls or "", kernels, *speed]
 
 

@@ -162,7 +162,8 @@ class Bench:
             note = f"{MANY_POINTS:,} points"
         else:
             note = process.output.strip() if job in ("api", "grid") else ""
-        return [self.spec.stem, job, f"{process.seconds:.2f}", f"{process.megabytes:.0f}", note]
+        times = f"{process.seconds:.2f}", f"{process.cpu_seconds:.2f}"
+        return [self.spec.stem, job, *times, f"{process.megabytes:.0f}", note]
 
 
 def describe_run(summary: dict[str, Any]) -> str:
@@ -194,7 +195,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.inputs) - set(INPUTS):
         parser.error(f"no such input: {', '.join(unknown)}")
-    print(table(["Input", "Job", "Whole process, s", "Peak, MB", "Result"]))
+    print(table(["Input", "Job", "Whole process, s", "CPU, s", "Peak, MB", "Result"]))
     for name in options.inputs or INPUTS:
         with tempfile.TemporaryDirectory() as work:
             bench = Bench(name, Path(work), options.seconds)
