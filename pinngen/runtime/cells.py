@@ -154,17 +154,20 @@ class Layout:
     def site(self, jets: tuple[Jet, ...], grid: Grid) -> FeatureSite:
         unknown = jets[0].unknown
         numbering, space = self.numbering, self.numbering.spaces[unknown]
+        if jets in grid.sites:
+            return grid.sites[jets]
         key = tuple(map(id, space)), tuple(jet.orders for jet in jets), jets[0].pins
         if key not in grid.sites:
             grid.sites[key] = self.first_site(space, jets, grid.stations)
         site = grid.sites[key]
-        return replace(
+        grid.sites[jets] = replace(
             site,
             jets=jets,
             columns=site.columns + numbering.firsts[unknown],
             offset=float(numbering.offsets[unknown]),
             scale=float(numbering.scales[unknown]),
         )
+        return grid.sites[jets]
 
     def first_site(
         self, space: Sequence[JoinedLine], jets: tuple[Jet, ...], grid: Sequence[Stations]

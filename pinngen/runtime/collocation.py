@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ from pinngen.runtime.frontal import Elimination, Factors, Strip, Tree
 from pinngen.runtime.problem import Input, Jet, Problem, Term
 
 TINY = 1e-300
+# What each site gives for one set of weights, since blocks share sites.
+Readings: TypeAlias = dict[int, dict[Input, Tensor]]
 
 
 class TooLargeError(Exception):
@@ -110,10 +112,12 @@ class Block:
     targets: Tensor | None = None
     scatter: float = 0.0  # the sum of squares that those residuals leave out
 
-    def inputs(self, weights: Tensor) -> dict[Input, Tensor]:
+    def inputs(self, weights: Tensor, read: Readings) -> dict[Input, Tensor]:
         known = dict(self.given)
         for site in self.sites:
-            known.update(site.read(weights))
+            if id(site) not in read:
+                read[id(site)] = site.read(weights)
+            known.update(read[id(site)])
         return known
 
     def finished(self, values: Tensor) -> Tensor:
@@ -177,12 +181,13 @@ class System:
             parts = torch.cat([self.feature_length(step), parts[self.features :]])
         return float(parts.norm().nan_to_num(torch.inf, torch.inf))
 
-    def residual(self, block: Block, weights: Tensor) -> Tensor:
-        known = block.inputs(weights)
+    def residual(self, block: Block, weights: Tensor, read: Readings | None = None) -> Tensor:
+        known = block.inputs(weights, {} if read is None else read)
         return block.finished(apply_formula(self.problem, block.term.residual, block.points, known))
 
     def residuals(self, weights: Tensor) -> list[Tensor]:
-        return [self.residual(block, weights) for block in self.blocks]
+        read: Readings = {}
+        return [self.residual(block, weights, read) for block in self.blocks]
 
     def linearise(self, weights: Tensor) -> Linearisation:
         """Each row is divided by its term's sensitivity, so that units cancel, and discounted by
@@ -190,8 +195,9 @@ class System:
         state = Linearisation([], [], [], [], [])
         emphasis = weights.new_zeros(self.cells)
         effects = {learned.name: 0.0 for learned in self.problem.learned}
+        read: Readings = {}
         for block in self.blocks:
-            known = block.inputs(weights)
+            known = block.inputs(weights, read)
             values, slopes = linearise(self.problem, block.term.residual, block.points, known)
             residual = block.finished(values)
             tangents = [site.tangent(weights, slopes) for site in block.sites]

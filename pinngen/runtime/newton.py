@@ -38,6 +38,7 @@ def gauss_newton(
 ) -> Fit:
     """Iterate until a step is below `precision`, with at most `attempts` factorisations."""
     damping, work, leftover, steps = LEAST_DAMPING, 0.0, math.inf, 0
+    stalls = 0
     for _ in range(attempts):
         state = system.linearise(weights)
         residuals = state.residuals
@@ -47,7 +48,7 @@ def gauss_newton(
         factors = None  # frees the old ones first
         factors = system.factorise(state, damping, session.check_clock)
         work += nominal_seconds(system)
-        step = factors.solve(rows)
+        step, before = factors.solve(rows), float(rows.norm())
         size, misfit, fraction, moved = system.length(step), float(rows.norm()), 1.0, False
         while fraction > 1e-2:
             trial = weights - fraction * step
@@ -75,6 +76,10 @@ def gauss_newton(
             if fraction < 1 or rate > REUSE_RATE:
                 break
             step, size, misfit = following, remaining, trial_misfit
+        stalls = stalls + 1 if state.weighted(residuals).norm() > 0.99 * before else 0
+        if stalls > 4:
+            leftover = min(leftover, size)
+            break
         if not moved:
             leftover = min(leftover, size)
             if not 0 < size < math.inf or damping * size > 1e3 * misfit:

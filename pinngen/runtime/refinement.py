@@ -64,10 +64,13 @@ def lowest_degree(order: int) -> int:
 def highest_degrees(problem: Problem, target: float) -> list[int]:
     """Higher degrees pay for more digits, until a cell's dense block grows too dear."""
     axes, digits = len(problem.axes), -math.log10(target)
-    wanted = {1: 18.0, 2: digits + 3.5}.get(axes, digits + 2.5)
-    affordable = (MOST_FEATURES_PER_CELL / len(problem.unknowns)) ** (1 / axes) - 1
+    unknowns = len(problem.unknowns)
+    wanted = min(digits + (3.5 if axes == 2 else 2.5), 16)
+    if axes == 1:
+        wanted = min(max(600 / unknowns, 10), 26)
+    affordable = (MOST_FEATURES_PER_CELL / unknowns) ** (1 / axes) - 1
     return [
-        max(lowest_degree(order) + 1, int(min(wanted + max(order - 2, 0), affordable, 18)))
+        max(lowest_degree(order) + 1, int(min(wanted + max(order - 2, 0), affordable)))
         for order in axis_orders(problem)
     ]
 
