@@ -30,7 +30,7 @@ from references import COURSES
 OURS, NEURAL, CLASSICAL = "pinngen", ("scimba", "DeepXDE"), "SciPy"
 SOLVERS = (OURS, *NEURAL, CLASSICAL)
 NOT_ENTERED = {("kepler", "scimba"), ("kepler", "DeepXDE"), ("kovasznay", CLASSICAL)}
-OTHER_TOLERANCES = 100, 10, 0.01  # times the goal, for our curve
+OTHER_TOLERANCES = 1000, 30, 0.01  # times the goal, for our curve
 
 Curve = Sequence[tuple[float, float]]  # seconds and error
 

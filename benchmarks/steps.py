@@ -2,7 +2,7 @@
 
     python benchmarks/steps.py [CASE...]
 
-A case is a problem of the race, or `network`: Burgers' equation on the deep network alone. Or it
+A case is a problem of the race, or `network`: the deep network's first steps on Burgers. Or it
 is any spec, as `PATH:TOLERANCE`. The runtime's functions are wrapped from outside, and a fresh
 process solves three times: cold as a user does, warm, and once more to count the operations.
 """
@@ -29,10 +29,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from pinngen.codegen import link_solver
 from pinngen.compiler import compile_spec
 from pinngen.runtime.network_rung import DeepNetwork
-from pinngen.runtime.session import Options
+from pinngen.runtime.session import Options, OutOfTimeError
 from pinngen.runtime.training import climb_ladder
 
-NETWORK, NETWORK_TOLERANCE = "network", 1e-2
+NETWORK, NETWORK_TOLERANCE = "network", 1e-4
+NETWORK_DRAWS = 12  # a cap in seconds would give each of the three solves different work
 OTHER, SAMPLING, JACOBIAN, GRAM = "other", "sampling", "network's Jacobian", "Gram matrix"
 ESTIMATE = "measuring the error"
 # A step's time leaves out that of the steps that it calls.
@@ -172,8 +173,12 @@ def profile(spec: Path, tolerance: float, network: bool) -> dict[str, Any]:
     ledger.install()
 
     def solve() -> dict[str, Any]:
+        def stop_network(_: object) -> None:
+            if network and ledger.calls[SAMPLING] > NETWORK_DRAWS:
+                raise OutOfTimeError
+
         ledger.reset()
-        summary = climb_ladder(problem, rungs, Options(tolerance)).summary
+        summary = climb_ladder(problem, rungs, Options(tolerance), stop_network).summary
         ledger.book()
         books = {"seconds": ledger.seconds, "estimate": ledger.for_estimate, "calls": ledger.calls}
         return summary | books
@@ -244,7 +249,9 @@ def main() -> None:
     for case in options.cases:
         spec, tolerance = read_case(case)
         found = measure(sys.executable, __file__, "--json", case).answer()
-        print(f"\n### {case}\n\n{found['reason']} Model: {found['method']}.")
+        print(
+            f"\n### {case}\n\n{found['method']}; estimate {found['error_estimate'] or math.inf:.1e}."
+        )
         if case != NETWORK:
             print(start_up(spec, tolerance))
         print(f"\n{table(header, step_rows(found, rate))}", flush=True)
