@@ -32,6 +32,8 @@ def make_plan(problem: Problem, spec: Spec | None = None) -> Plan:
         rungs = [
             Rung("inference", "FittedFeatures", {"free_state": relies_on_data(problem)}, reason)
         ]
+    elif problem.learned or problem.integrals or problem.has_geometry or problem.has_materials:
+        rungs = [mesh_rung(problem)]
     elif axes > MOST_MESHED_AXES:
         reason = f"{axes} coordinates are too many for a mesh"
         rungs = [sparse_rung(reason, most_weights=4200), deep]
@@ -76,13 +78,16 @@ def marching_axis(problem: Problem) -> int | None:
         jets = [
             problem.jets[symbol]
             for term in problem.terms
-            for symbol in term.residual.free_symbols & problem.jets.keys()
+            for symbol in problem.symbols_of(term.residual) & problem.jets.keys()
         ]
         starts = [term for term in problem.terms if axis not in term.free]
+        symbol = problem.coordinates[axis].symbol
         if (
             len(origins) == 1
             and None not in origins
-            and not problem.coordinates[axis].periodic
+            and not (problem.coordinates[axis].periodic or problem.learned)
+            and axis not in problem.integrated_axes
+            and not any(symbol in unknown.region.free_symbols for unknown in problem.unknowns)
             and all(axis in unknown.axes for unknown in problem.unknowns)
             and not any(axis in dict(jet.pins) for jet in jets)
             and all(term.kind == "condition" for term in starts)
@@ -101,6 +106,8 @@ def gives_whole_state(problem: Problem, axis: int) -> bool:
             if term.kind == "equation":
                 orders[jet.unknown] = max(orders[jet.unknown], jet.orders[axis])
     starts = [term for term in problem.terms if axis not in term.free]
+    if any(term.surface is not None for term in problem.terms) and axis != problem.time:
+        return False
     if axis == problem.time and len(problem.coordinates) > 1:
         return any(term.free for term in starts)
     return len(starts) >= sum(orders) and all(len(term.fixed) == 1 for term in starts)
@@ -110,7 +117,8 @@ def find_breaks(problem: Problem) -> tuple[tuple[sympy.Expr, ...], ...]:
     """Where a test, `abs`, `min` or the like switches at a fixed value of one coordinate."""
     switches: set[sympy.Expr] = set()
     for term in problem.terms:
-        for part in (term.residual, term.where):
+        # A geometry's corners are among its landmarks.
+        for part in (term.residual,) if problem.has_geometry else (term.residual, term.where):
             switches |= {
                 test.lhs - test.rhs for test in part.atoms(sympy.core.relational.Relational)
             }
@@ -122,8 +130,8 @@ def find_breaks(problem: Problem) -> tuple[tuple[sympy.Expr, ...], ...]:
     constants = {parameter.symbol for parameter in problem.parameters}
     constants -= {entry.symbol for entry in problem.learned}
     breaks = []
-    for coordinate in problem.coordinates:
-        symbol, found = coordinate.symbol, set()
+    for axis, coordinate in enumerate(problem.coordinates):
+        symbol, found = coordinate.symbol, set(problem.landmarks[axis] if problem.landmarks else ())
         for switch in switches:
             if switch.free_symbols - constants == {symbol}:
                 slope = switch.diff(symbol)

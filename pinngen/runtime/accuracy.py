@@ -84,7 +84,7 @@ def claimed_share(difference: Accuracy, residual_ratio: float) -> float:
     once the two have drifted far apart.
     """
     apart = difference.verdict(1.0) == "failed"
-    return 1.0 if apart else min(1.0, max(0.2, 3 * residual_ratio))
+    return 1.0 if apart else min(1.0, max(0.25, 3 * residual_ratio))
 
 
 def worst_slice(slices: Sequence[Accuracy]) -> Accuracy:

@@ -205,7 +205,7 @@ class System:
             floor = (1e-9 * residual.abs().amax(dim=1, keepdim=True) + TINY).expand(-1, 4)
             fine, middle, coarse, smooth = sum((t.sizes for t in tangents), floor).split(1, dim=1)
             if block.term.kind == "equation":
-                own = (fine / coarse * (coarse / middle) ** self.discount)[:, 0]
+                own = (fine / coarse * ((coarse / middle) ** self.discount).clamp(min=1e-8))[:, 0]
                 emphasis[block.cells] = emphasis[block.cells].maximum(own)
             if any(isinstance(tangent.sizes, Tensor) for tangent in tangents):
                 for name in effects.keys() & slopes.keys():

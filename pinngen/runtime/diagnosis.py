@@ -54,6 +54,14 @@ class Diagnosis:
         """The part of the equations' rows that is due to truncation."""
         return math.sqrt(self.split_squares(as_weighted=True)[1])
 
+    def hot_segments(self) -> list[set[int]]:
+        """Along each axis, where the cells lie that hold much of the weighted residual."""
+        energy = np.zeros(self.system.cells)
+        for block, values, _, weights in self.physics():
+            np.add.at(energy, block.cells, (values * weights).square().sum(dim=1).cpu().numpy())
+        hot = np.flatnonzero(energy > max(energy.max() / 10, energy.sum() / 50))
+        return [set(segments.tolist()) for segments in np.unravel_index(hot, self.layout.shape)]
+
     def is_inconsistent(self, misfit: float) -> bool:
         """Truncation leaves a rough residual about as large as the tails, not a smooth one."""
         if misfit < 1e-12 or (smooth := math.sqrt(self.split_squares(False)[0])) < 0.7 * misfit:

@@ -18,7 +18,7 @@ from pinngen.runtime.problem import Pins, Problem
 from pinngen.runtime.regions import EXTENSION, CutLayout, Gauge
 from pinngen.runtime.session import Session
 
-MOST_FRONT_ENTRIES = 130_000_000  # about 1 GB
+MOST_FRONT_ENTRIES = 250_000_000  # 2 GB
 MOST_CELLS = 20_000
 FINEST_TARGET = 1e-14
 # The power of a cell's size that discounts its rows; see `System.linearise`. At a half, the error

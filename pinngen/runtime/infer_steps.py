@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pinngen.runtime.collocation import Linearisation, System
 from pinngen.runtime.frontal import Factors
-from pinngen.runtime.newton import Fit, nominal_seconds
+from pinngen.runtime.newton import Fit, nominal_seconds, recalled_fit, remember_fit, solve_key
 from pinngen.runtime.session import Session
 
 # A step takes a constant at most this share of the way to its bound.
@@ -78,8 +78,12 @@ def fit_data(
     Noise leaves a residual, so stale factors would move the optimum: each step has new ones.
     """
     work, size = 0.0, math.inf
+    if entry := session.recall(key := solve_key(system, weights, precision, session)):
+        fit = recalled_fit(system, entry)
+        factors = system.factorise(fit.state, damping, session.check_clock)
+        return fit, Reduced(factors, system, blind)
     for _ in range(attempts):
-        state = system.linearise(weights)
+        at, state = weights, system.linearise(weights)
         residuals = state.residuals
         rows = state.weighted(residuals)
         reduced = None  # frees the old factors first
@@ -99,7 +103,8 @@ def fit_data(
         if size < precision:
             break
     assert reduced is not None
-    return Fit(weights, state, residuals, size, False, work), reduced
+    fit = Fit(weights, state, residuals, size, False, work)
+    return remember_fit(session, key, fit, at, weights), reduced
 
 
 def search_line(

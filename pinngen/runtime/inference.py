@@ -131,7 +131,9 @@ class Inference:
             squares = self.squares(self.attempt)
             change = float(np.sum(abs(squares - last) / self.noise**2))
             bound = max(3.0, 1e-3 * (float(np.sum(squares / self.noise**2)) - self.counts.sum()))
-            if (self.level < 0.02 and change < bound) or self.level < LAST_LEVEL:
+            if (
+                self.level < (0.02 if self.solution.work > 0.5 else 0.002) and change < bound
+            ) or self.level < LAST_LEVEL:
                 return
             last, self.level = squares, self.level / 10
             self.solve(self.solution.mesh)
@@ -301,6 +303,10 @@ class Inference:
         if not np.isnan(self.stated).any():
             self.estimate_noise(attempt, reduced)  # for the degrees of freedom
         unit = attempt.system.stated_weights[PRIOR]  # as it was when `reduced` was made
+        if np.isnan(self.stated).any():
+            # An estimated noise is itself uncertain, which widens the bars as Student's t does.
+            freedom = max(3.0, float((self.counts - self.fitted)[np.isnan(self.stated)].sum()))
+            unit *= math.sqrt(freedom / (freedom - 2))
         posterior = Posterior.of(
             reduced, attempt.layout, attempt.diagnosis.fit.weights, unit, session.generator
         )

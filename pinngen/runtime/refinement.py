@@ -1,7 +1,7 @@
 """Reads from a solution's highest-degree weights where its mesh is too coarse or too fine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -76,7 +76,10 @@ def highest_degrees(problem: Problem, target: float) -> list[int]:
 
 
 def first_line(axis: Axis, degree: int) -> Line:
-    inner = sorted({value for value in axis.breaks if axis.low < value < axis.high})
+    """Cut at the breaks. Those that differ only by rounding, or from an end, count as one."""
+    values = np.unique(np.clip([axis.low, *axis.breaks, axis.high], axis.low, axis.high))
+    clusters = np.split(values, np.flatnonzero(np.diff(values) > 1e-8 * axis.length) + 1)
+    inner = [float(cluster[len(cluster) // 2]) for cluster in clusters[1:-1]]
     return Line((axis.low, *inner, axis.high), degree, axis.periodic)
 
 
@@ -132,22 +135,17 @@ def refine_mesh(
     )
 
 
-def stress_corners(line: Line, tail: Tail, breaks: Sequence[float]) -> Tail:
-    """A steady singularity spoils the whole domain, so its cell's smallness is no excuse."""
-    stressed = tail.size * np.sqrt(line.length / line.widths)
-    return replace(tail, size=np.where(rough_corners(line, tail, breaks), stressed, tail.size))
-
-
-def grade_line(line: Line, breaks: Sequence[float]) -> Line:
-    """Cut ever smaller segments next to the ends and the breaks, where layers and corners are."""
-    cuts = [
+def grade_line(line: Line, breaks: Sequence[float], segments: Container[int]) -> set[float]:
+    """Cuts that make ever smaller segments next to ends and breaks, in the given segments."""
+    return {
         near + fraction * (far - near)
-        for pair in pairwise(line.edges)
+        for segment, pair in enumerate(pairwise(line.edges))
         for near, far in (pair, pair[::-1])
         for fraction in (1 / 5, 1 / 25)
-        if near in corners(line, breaks) and pair[1] - pair[0] > 100 * narrowest(line)
-    ]
-    return replace(line, edges=tuple(sorted([*line.edges, *cuts])))
+        if segment in segments
+        and near in corners(line, breaks)
+        and pair[1] - pair[0] > 100 * narrowest(line)
+    }
 
 
 def coarsen_line(

@@ -26,6 +26,9 @@ Piece: TypeAlias = tuple[float, Solution, Solution]
 
 def shadow_attempt(session: Session, solution: Solution, terms: Sequence[Placed]) -> Attempt:
     problem, scales, guess = solution.problem, solution.scales, solution.patch
+    # Constants were rounded, and near a resonance that shows.
+    rounded = {name: value * (1 + 1e-15) for name, value in problem.constants.items()}
+    problem = problem if solution.cut else replace(problem, constants=rounded)
     mesh = tuple(replace(line, degree=line.degree - SHADOW_DROP) for line in solution.mesh)
     if solution.cut and not solution.linear:
         # In a cut cell the highest degrees are not small, so they cannot just be dropped.
@@ -62,12 +65,17 @@ def assess_slice(
         differences.append(
             torch.stack([g.norm(own.minus(other), pins) for g, own, other in triples])
         )
-        misfit = solution.smooth_misfit if solution.inconsistent else solution.misfit
+        misfit = 5 * solution.smooth_misfit if solution.inconsistent else solution.misfit
         unmet = min(misfit + solution.leftover + shadow.leftover / 10, 1e3) + unresolved
         floors.append(unmet * solution.scales)
     difference = overall(differences)
-    own = sum(solution.smooth_misfit for _, solution, _ in pieces)
-    gain = own / (sum(shadow.smooth_misfit for _, _, shadow in pieces) + 1e-300)
+    # The least gain in any piece that matters: one kink can make most of the error.
+    largest = max(solution.smooth_misfit for _, solution, _ in pieces)
+    gain = max(
+        solution.smooth_misfit / (shadow.smooth_misfit + 1e-300)
+        for _, solution, shadow in pieces
+        if not solution.smooth_misfit < largest / 10
+    )
     accuracy = Accuracy(difference, centre.hypot(spread), spread, natural)
     error = claimed_share(accuracy, gain) * difference
     return replace(accuracy, error=error.maximum(overall(floors)))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from pinngen.runtime.accuracy import yardsticks
@@ -31,7 +32,6 @@ from pinngen.runtime.refinement import (
     largest_tail,
     lowest_degree,
     refine_mesh,
-    stress_corners,
 )
 from pinngen.runtime.session import Candidate, Patience, Session
 from pinngen.runtime.shadow import assess, shadow_attempt
@@ -124,8 +124,8 @@ class Refinement:
     def run(self) -> str:
         session, problem = self.session, self.session.problem
         mesh, guess, scales = first_mesh(problem), self.first_guess, session.scales.scale
-        seeking = normalisations(session)
-        patience, unjudged = Patience(), None
+        seeking, thrifty = normalisations(session), None
+        patience, unjudged, judged_at, last_estimate = Patience(), None, 0.0, math.inf
         while True:
             try:
                 if seeking:
@@ -136,7 +136,8 @@ class Refinement:
                 if unjudged:
                     self.judge(unjudged, 0.0)
                     unjudged = None
-                mesh, before = self.lowered(mesh), mesh
+                mesh, before = thrifty or self.lowered(mesh), mesh
+                thrifty = None
                 if mesh == before:
                     return TOO_LARGE
                 continue
@@ -149,17 +150,30 @@ class Refinement:
             scales = yardsticks(*solution.spreads(), session.scales.scale, self.target)
             tails, hidden = attempt.diagnosis.probe(attempt.diagnosis.tails(scales))
             worst = largest_tail(tails)
-            stuck = patience.spent(max(worst, solution.leftover), solution.work)
-            close, slow = worst < 10 * self.target, solution.work > 1
+            stuck = patience.spent(max(worst, solution.leftover, solution.misfit), solution.work)
+            close, slow = worst < 10 * self.target, patience.work > 2 * judged_at + 0.5
             unjudged, estimate = solution, math.inf
             if close or slow or stuck:
-                unjudged, estimate = None, self.judge(solution, hidden)
+                unjudged, estimate, judged_at = None, self.judge(solution, hidden), patience.work
                 if session.converged:
                     return ""
-            if worst < self.target:
+            # Least squares answers a layer or a singularity that it cannot resolve with a smooth,
+            # wrong field, whose tails point nowhere.
+            cuts: list[set[float]] = [set() for _ in mesh]
+            if inconsistent or 30 * worst < estimate < math.inf:
+                hot = (
+                    attempt.diagnosis.hot_segments()
+                    if len(mesh) > 1
+                    else [set(range(mesh[0].segments))]
+                )
+                cuts = list(map(grade_line, mesh, [axis.breaks for axis in problem.axes], hot))
+            if worst < self.target and (not any(cuts) or estimate > last_estimate / 3):
                 shortfall = min(0.3, max(1e-2, session.options.tolerance / estimate / 2))
                 self.target = max(worst * shortfall, FINEST_TARGET / 10)
-            finer = self.refined(mesh, tails, inconsistent, 30 * worst < estimate < math.inf)
+            finer, last_estimate = self.refined(mesh, tails, cuts), estimate
+            # If that is too large, only the worst segments.
+            thrifty = refine_mesh(problem, mesh, tails, 0.7 * worst, worst / 10, self.highest)
+            thrifty = None if thrifty in (mesh, finer) else thrifty
             if stuck or finer == mesh:
                 if unjudged:
                     self.judge(unjudged, hidden)
@@ -170,19 +184,18 @@ class Refinement:
             # Which mode is nearest is only sure once the mesh resolves it.
             seeking = seeking if lost or worst > 1e-3 else []
 
-    def refined(
-        self, mesh: Mesh, tails: Sequence[Tail], inconsistent: bool, polluted: bool
-    ) -> Mesh:
+    def refined(self, mesh: Mesh, tails: Sequence[Tail], cuts: Sequence[set[float]]) -> Mesh:
         threshold = max(self.target, MARKED_SHARE * largest_tail(tails))
-        breaks = [axis.breaks for axis in self.session.problem.axes]
-        if polluted:
-            tails = list(map(stress_corners, mesh, tails, breaks))
         finer = refine_mesh(self.session.problem, mesh, tails, threshold, self.target, self.highest)
-        if inconsistent and all(a.degree == b.degree for a, b in zip(mesh, finer, strict=True)):
-            # Least squares answers a layer or a singularity it cannot see with a smooth, wrong
-            # field, whose tails point nowhere.
-            return tuple(map(grade_line, mesh, breaks))
-        return finer
+        if any(old.degree != new.degree for old, new in zip(mesh, finer, strict=True)):
+            return finer
+        graded = []
+        for old, new, own in zip(mesh, finer, cuts, strict=True):
+            taken = old.locate(np.array(sorted(own)))[0]
+            added = np.setdiff1d(new.edges, old.edges)
+            others = added[~np.isin(old.locate(added)[0], taken)].tolist()
+            graded.append(replace(old, edges=tuple(sorted({*old.edges, *own, *others}))))
+        return tuple(graded)
 
     def lowered(self, mesh: Mesh) -> Mesh:
         """Many small cells of a lower degree fit where as many of the highest do not."""

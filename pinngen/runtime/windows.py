@@ -15,7 +15,9 @@ from pinngen.runtime.cells import Placed
 from pinngen.runtime.collocation import TooLargeError
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
 from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
+from pinngen.runtime.growth import growth_rates
 from pinngen.runtime.mesh import Line, Mesh, Piecewise
+from pinngen.runtime.newton import nominal_seconds
 from pinngen.runtime.problem import Formula, Jet, Term, along_one_axis, axis_orders, equation_orders
 from pinngen.runtime.refinement import (
     MARKED_SHARE,
@@ -89,11 +91,18 @@ class WindowedFeatures:
                 accuracy = replace(accuracy, error=3 * accuracy.error)
             model = FeatureModel.of([solution.patch for _, solution, _ in pieces], self.axis)
             plural = "s" * (len(pieces) > 1)
+            session.best = None if session.converged else session.best
             session.offer(
                 Candidate(model, accuracy, f"frozen features in {len(pieces)} window{plural}")
             )
             estimate = max(accuracy.estimate, 1e-300)
-            if session.converged:
+            measured = yardsticks(accuracy.size, accuracy.spread, natural * 1e-6, target)
+            loosest = float((floors / measured).max().clamp(min=1))
+            # An unknown far below its expected size may have had its brief swings overlooked.
+            overlooked = (
+                len(problem.axes) == 1 and last == math.inf and loosest * target > options.tolerance
+            )
+            if session.converged and (not overlooked or accuracy.negligible.any()):
                 return ""
             if hurried:
                 return TOO_SHARP
@@ -103,8 +112,9 @@ class WindowedFeatures:
             if target == FINEST_TARGET or (estimate > last / 2 and not lost):
                 amplified = estimate > 1e4 * target
                 return TOO_SENSITIVE.format(axis=along.name) if amplified else NO_PROGRESS
-            measured = yardsticks(accuracy.size, accuracy.spread, natural, target)
-            loosest = float((floors / measured).max().clamp(min=1)) if not lost else 1.0
+            if not overlooked:
+                measured = yardsticks(accuracy.size, accuracy.spread, natural, target)
+                loosest = float((floors / measured).max().clamp(min=1))
             target *= (
                 1e-3 if lost else min(1.0, max(1e-5, loosest * options.tolerance / estimate / 4))
             )
@@ -134,7 +144,7 @@ class March:
         self.breaks = [axis.breaks for axis in problem.axes]
         degrees = map(lowest_degree, axis_orders(problem))
         self.mesh: Mesh = tuple(map(first_line, problem.axes, degrees))
-        self.whole = self.mesh[axis]
+        self.whole, self.accepted = self.mesh[axis], self.mesh
         self.now, self.step = origin, end - origin
         self.state = constant_patch(problem, session.scales.offset)
         self.pieces: list[Piece] = []
@@ -162,6 +172,7 @@ class March:
         self.state = tuple(map(self.at_end, solution.patch))
         if self.now != self.end and not solution.cut:
             self.coarsen(target)
+        self.accepted = self.mesh
         detail = f"{self.position}, window {len(self.pieces)}, {describe_mesh(solution.mesh)}"
         session.report("windows", detail, self.progress)
         if len(self.pieces) == MOST_WINDOWS:
@@ -217,7 +228,9 @@ class March:
             self.slack, self.hurried = min(2 * self.slack, 0.03 / self.target), True
         else:
             self.slack = max(1.0, self.slack / 1.5)
-        if self.work > 2 * self.budget:
+        if self.work > self.budget * (
+            2 if self.slack * self.target < 0.03 else 0.3 + self.progress
+        ):
             raise MarchError(TOO_SHARP)
         # Initial and boundary values that disagree leave an error that no mesh removes, but
         # that fades at once. So in space the first instants count by their share of the time.
@@ -225,7 +238,7 @@ class March:
         return self.target * self.slack / math.sqrt(min(1.0, max(10 * share, 1e-8)))
 
     def solve_window(self, previous: Patch | None) -> tuple[Solution, float, float]:
-        session, axis, degree = self.session, self.axis, self.highest[self.axis]
+        session, axis = self.session, self.axis
         terms, start = self.terms(previous), self.state
         while True:
             reached = self.next_stop()
@@ -233,12 +246,15 @@ class March:
             if abs(self.step) < max(narrowest(self.whole) / 100, 1e-300):
                 name = session.problem.axes[axis].name
                 raise MarchError(
-                    f"The solution cannot be continued past {self.position}: it blows up "
+                    f"The solution cannot be continued past {self.position}: it blows up, "
+                    "forms a shock "
                     f"or leaves the range where the equations are defined. End {name} before that."
                 )
-            target = self.allowed_error(reached)
+            target, degree = self.allowed_error(reached), self.highest[axis]
             mesh = self.with_window(self.mesh, Line(tuple(sorted((self.now, reached))), degree))
-            attempt = Attempt(session, session.problem, mesh, terms, start, self.scales)
+            attempt = self.affordable(mesh, terms, start)
+            if attempt is None:
+                continue
             solution = attempt.solve(target / 1e3, 5 if previous else 8)
             self.work += solution.work
             if not (solution.leftover <= max(target, 1e-2) and math.isfinite(solution.misfit)):
@@ -258,11 +274,35 @@ class March:
                 self.step *= max(0.1, min(growth, 0.7 if tails[axis].decay[0] < 0.3 else 0.3))
             elif solution.leftover > target and finer == mesh:
                 self.step, start = self.step / 3, self.state
+            elif finer == mesh and (longest := self.longest_window(attempt)) < abs(self.step):
+                self.step *= 0.8 * longest / abs(self.step)
             elif finer == mesh:
                 self.scales = scales
-                self.step *= min(max(growth, 0.5), 4.0)
+                self.step *= min(max(growth, 0.5), 4.0, 0.9 * longest / abs(self.step))
                 self.inconsistent |= solution.inconsistent
                 return solution, reached, target
+
+    def affordable(self, mesh: Mesh, terms: list[Placed], start: Patch) -> Attempt | None:
+        """The window laid out; or, if it is too dear, None, with the target loosened for good."""
+        try:
+            attempt = Attempt(self.session, self.session.problem, mesh, terms, start, self.scales)
+            if nominal_seconds(attempt.system) > self.budget / 25 and self.target < 1e-2:
+                raise TooLargeError
+        except TooLargeError:
+            if self.target > 1e-2:
+                raise
+            self.target, self.hurried = 10 * self.target, True
+            self.highest = highest_degrees(self.session.problem, self.target)
+            lines = zip(self.accepted, self.highest, strict=True)
+            self.mesh = tuple(replace(line, degree=min(line.degree, top)) for line, top in lines)
+            return None
+        return attempt
+
+    def longest_window(self, attempt: Attempt) -> float:
+        """The longest that resolves every mode that would grow noticeably within this one."""
+        rates = growth_rates(attempt.system, attempt.diagnosis.fit.weights, self.axis)
+        growing = rates[rates.real * self.step > 1].abs()
+        return self.highest[self.axis] / 2 / float(growing.max()) if len(growing) else math.inf
 
     def variation(self, solution: Solution) -> Tensor:
         mean, spread = solution.spreads()
