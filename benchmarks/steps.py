@@ -249,9 +249,8 @@ def main() -> None:
     for case in options.cases:
         spec, tolerance = read_case(case)
         found = measure(sys.executable, __file__, "--json", case).answer()
-        print(
-            f"\n### {case}\n\n{found['method']}; estimate {found['error_estimate'] or math.inf:.1e}."
-        )
+        estimate = found["error_estimate"] or math.inf
+        print(f"\n### {case}\n\n{found['method']}; estimate {estimate:.1e}.")
         if case != NETWORK:
             print(start_up(spec, tolerance))
         print(f"\n{table(header, step_rows(found, rate))}", flush=True)
