@@ -21,6 +21,7 @@ _DIGITS = 40
 _ALL_DIGITS = 400  # of the largest float64, and some after the point
 _DEEP = 12
 _MAX_CASES = 32
+_MAX_TERMS = 200  # that an expansion may produce
 _ARITHMETIC = (sympy.Add, sympy.Mul)
 _NOT_REAL = (sympy.I, sympy.zoo, sympy.nan, sympy.oo, -sympy.oo)
 
@@ -236,3 +237,19 @@ def _partial(value: sympy.Expr, index: int) -> sympy.Expr:
     if isinstance(value, sympy.Abs):
         return sympy.sign(arguments[0])
     return value.fdiff(index + 1)
+
+
+def expanded(value: sympy.Expr) -> sympy.Expr:
+    """With its brackets multiplied out, if that is sure to be quick."""
+    if extent(value)[0] > 2 * _MAX_TERMS or _terms(value) > _MAX_TERMS:
+        return value
+    return sympy.expand(value, power_exp=False, power_base=False, log=False)
+
+
+def _terms(value: sympy.Basic) -> float:
+    """At least as many terms as expanding makes, in any part."""
+    counts = [min(_terms(part), _MAX_TERMS + 1.0) for part in value.args]
+    if value.is_Pow and counts[0] > 1:
+        whole = abs(value.exp.as_coeff_Add()[0])
+        return float(counts[0] ** float(min(max(whole, 1), 20)) * counts[1])
+    return sum(counts) if value.is_Add else math.prod(counts)

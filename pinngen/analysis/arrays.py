@@ -30,7 +30,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Or": _folded(np.logical_or),
     "Not": np.logical_not,
     "ITE": np.where,
-    "Pow": np.float_power,
+    "Pow": lambda base, exponent: base ** (exponent if exponent.ndim else float(exponent)),
     "Abs": np.abs,
     "ceiling": np.ceil,
     "Heaviside": np.heaviside,

@@ -4,7 +4,6 @@ Each residual is evaluated at two very high precisions. Rounding error shrinks f
 other and a true error does not, so the test needs no scale and sees the smallest term.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 import mpmath
 import sympy
 
-from pinngen.analysis.algebra import differentiate, extent, substitute
+from pinngen.analysis.algebra import differentiate, expanded, substitute
 from pinngen.analysis.jumps import Point, Region, switches
 from pinngen.analysis.numeric import (
     NotRealError,
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
 
 POINTS = 12
 DIGITS = (340, 400)  # past the whole range of float64
-_MAX_TERMS = 200  # that an expansion may produce
 
 
 @dataclass(frozen=True)
@@ -164,11 +162,11 @@ class _Prover:
             for symbol, jet in claim.jets.items():
                 pins = {self.symbols[axis]: value for axis, value in jet.pins}
                 replacements[symbol] = substitute(claim.formulas[symbol], fixed | pins)
-            left_over = _expanded(substitute(claim.term.residual, replacements))
+            left_over = expanded(substitute(claim.term.residual, replacements))
             values: dict[sympy.Basic, sympy.Basic] = {}
             for parameter in self.problem.parameters if left_over != 0 else ():
                 values[parameter.symbol] = substitute(parameter.value, values)
-            return sympy.S.Zero if _expanded(substitute(left_over, values)) == 0 else left_over
+            return sympy.S.Zero if expanded(substitute(left_over, values)) == 0 else left_over
         return None
 
     def _test(self, claim: _Claim, left_over: sympy.Expr | None) -> None:
@@ -245,19 +243,3 @@ class _Prover:
             f"(line {claim.term.place.line}): {finding}{' at ' * bool(places)}{', '.join(places)}",
             "correct one of the two, writing constants in closed form, or remove 'exact'",
         )
-
-
-def _expanded(value: sympy.Expr) -> sympy.Expr:
-    """With its brackets multiplied out, if that is sure to be quick."""
-    if extent(value)[0] > 2 * _MAX_TERMS or _terms(value) > _MAX_TERMS:
-        return value
-    return sympy.expand(value, power_exp=False, power_base=False, log=False)
-
-
-def _terms(value: sympy.Basic) -> float:
-    """At least as many terms as expanding makes, in any part."""
-    counts = [min(_terms(part), _MAX_TERMS + 1.0) for part in value.args]
-    if value.is_Pow and counts[0] > 1:
-        whole = abs(value.exp.as_coeff_Add()[0])
-        return float(counts[0] ** float(min(max(whole, 1), 20)) * counts[1])
-    return sum(counts) if value.is_Add else math.prod(counts)

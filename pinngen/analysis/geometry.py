@@ -115,6 +115,8 @@ class Geometry:
                 return sympy.true if (other == level) == (side < 0) else sympy.false
             if not survey.symbols(other):
                 return below(other)
+            if count(points) and survey.are_apart(level, other):
+                return sympy.true if survey.at(other, chosen(points, 0)) < 0 else sympy.false
             inside = survey.at(other, moved) < 0
             shared = abs(survey.at(other, points)) <= float(survey.tolerance(other))
             if inside.all() or not inside.any():
@@ -148,7 +150,8 @@ class Geometry:
                 if (where := self.beside(inner, level, -1)) is not sympy.false:
                     patch = Patch(level, sympy.And(where, self.beside(outer, level, 1), *off_faces))
                     points = self.points_on(patch)
-                    if count(points) and not any(self.lies_on(p, points).all() for p in found):
+                    near = (p for p in found if not self.survey.are_apart(p.level, level))
+                    if count(points) and not any(self.lies_on(p, points).all() for p in near):
                         found.append(patch)
                         yield patch
 

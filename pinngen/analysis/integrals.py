@@ -4,6 +4,7 @@ from itertools import count
 
 import sympy
 
+from pinngen.analysis.algebra import expanded
 from pinngen.analysis.complexes import IMAGINARY, real_parts
 from pinngen.analysis.levels import slope_of
 from pinngen.analysis.numeric import rough_value
@@ -62,13 +63,16 @@ def _flat(scope: Scope, integrand: sympy.Expr, limits: Limits) -> sympy.Expr:
     inner = table.integrals_in(integrand)
     if not inner:
         return table.integral(integrand, limits)
-    if not any(entry.parts.has(limits[0]) for entry in inner.values()):
-        # Such as a mean, inside a variance: the inner integrals are constants here.
-        parts = (p.as_independent(*inner) for p in sympy.Add.make_args(sympy.expand(integrand)))
-        pairs = [
-            (rest, factor) if factor.has(*inner) else (rest * factor, 1) for rest, factor in parts
-        ]
-        if all(sympy.S(f).free_symbols <= inner.keys() for _, f in pairs):
+    runs = {
+        v
+        for jet in table.within(table.with_integrands(sympy.Tuple(*inner))).values()
+        for _, v in jet.runs
+    }
+    if limits[0] not in runs and not any(entry.parts.has(limits[0]) for entry in inner.values()):
+        # The inner integrals are constants here, like the mean inside a variance.
+        terms = sympy.Add.make_args(expanded(integrand))
+        pairs = [term.as_independent(*inner, as_Add=False) for term in terms]
+        if all(factor.free_symbols <= inner.keys() for _, factor in pairs):
             return sympy.Add(*(factor * table.integral(rest, limits) for rest, factor in pairs))
     total = table.integral(integrand.xreplace(dict.fromkeys(inner, sympy.S.Zero)), limits)
     for symbol, entry in inner.items():

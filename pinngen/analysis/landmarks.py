@@ -1,6 +1,6 @@
 """Where a first mesh should be cut: at the ends of shapes, and at their corners."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +9,7 @@ import sympy
 from pinngen.analysis.geometry import Geometry, Patch
 from pinngen.analysis.levels import slope_of, unsigned
 from pinngen.analysis.polygons import Outline
-from pinngen.analysis.survey import ASIDE, Points, Survey, chosen, count
+from pinngen.analysis.survey import ASIDE, THINNEST, Points, Survey, chosen, count
 
 FEW_CORNERS = 16  # a polygon with more gives only its sharpest
 SHARPEST = 6
@@ -19,17 +19,16 @@ Mark = tuple[sympy.Symbol, sympy.Expr]
 
 
 def find_landmarks(
-    geometry: Geometry, patches: Iterable[Patch]
+    geometry: Geometry, patches: Sequence[Patch]
 ) -> tuple[tuple[sympy.Expr, ...], ...]:
     """For each axis, in rising order."""
     survey = geometry.survey
-    levels = list(dict.fromkeys((patch.level, patch) for patch in patches))
-    marks = [mark for level, _ in levels for mark in _own(survey, level)]
-    for (_, first), (_, second) in combinations(levels, 2):
+    marks = [mark for patch in patches for mark in _own(survey, patch.level)]
+    for first, second in combinations(patches, 2):
         marks += _meetings(survey, first, second)
     found: dict[sympy.Symbol, dict[float, sympy.Expr]] = {symbol: {} for symbol in survey.ranges}
     for symbol, mark in marks:
-        value, gap = survey.number(mark), 100 * ASIDE * survey.sizes[symbol]
+        value, gap = survey.number(mark), THINNEST * survey.sizes[symbol]
         if all(abs(value - other) > gap for other in (*found[symbol], *survey.ranges[symbol])):
             found[symbol] |= {value: mark} if survey.is_inner(symbol, value) else {}
     return tuple(tuple(line[value] for value in sorted(line)) for line in found.values())
@@ -75,7 +74,7 @@ def _meetings(survey: Survey, first: Patch, second: Patch) -> Iterator[Mark]:
     """The points at which two curves in a plane cross, by Newton's method from nearby."""
     levels = first.level, second.level
     symbols = survey.symbols(sympy.Tuple(*levels))
-    if len(symbols) != 2 or all(map(survey.plane, levels)):
+    if len(symbols) != 2 or survey.are_apart(*levels) or all(map(survey.plane, levels)):
         return
     surface = survey.surface(first.level)
     heights = survey.at(second.level, surface)

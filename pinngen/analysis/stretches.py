@@ -16,7 +16,7 @@ def find_stretches(scope: Scope, problem: Problem) -> Iterator[Stretch]:
     symbols = scope.names.coordinates
     for name, across, points in _pieces(scope, problem):
         holding = np.array([_holds(scope, term, points) for term in problem.terms]).T
-        for row in sorted(np.unique(holding, axis=0, return_index=True)[1]):
+        for row in sorted(np.unique(np.packbits(holding, axis=1), axis=0, return_index=True)[1]):
             point = tuple(float(points[symbol][row]) for symbol in symbols)
             near = ", ".join(f"{symbols[axis]} = {point[axis] + 0:.3g}" for axis in scope.space)
             yield Stretch(name, near, across, point, tuple(np.flatnonzero(holding[row]).tolist()))

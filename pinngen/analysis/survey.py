@@ -19,6 +19,7 @@ Window: TypeAlias = dict[sympy.Symbol, tuple[float, float]]
 # In units of an axis's size.
 ON_SURFACE = 1e-10
 ASIDE = 1e-8
+THINNEST = 1e-6  # what is thinner is taken for rounding
 
 _NODES = 20_000  # of a grid that is searched for changes of sign
 _CLOUD = 4000
@@ -48,6 +49,7 @@ class Survey:
         self.marks: dict[sympy.Symbol, set[float]] = {s: set(ends) for s, ends in ranges.items()}
         self._zeros: dict[sympy.Expr, Points] = {}
         self._surfaces: dict[sympy.Expr, Points] = {}
+        self._boxes: dict[sympy.Expr, Window] = {}
         self._tolerances: dict[sympy.Expr, sympy.Expr] = {}
 
     def at(self, expression: sympy.Basic, points: Points) -> Any:
@@ -77,7 +79,7 @@ class Survey:
         return symbol, -level.xreplace({symbol: sympy.S.Zero}) / slope
 
     def is_inner(self, symbol: sympy.Symbol, value: Any) -> Any:
-        (low, high), margin = self.ranges[symbol], ASIDE * self.sizes[symbol]
+        (low, high), margin = self.ranges[symbol], THINNEST * self.sizes[symbol]
         return (low + margin < value) & (value < high - margin)
 
     def cloud(self, size: int = _CLOUD) -> Points:
@@ -85,7 +87,7 @@ class Survey:
         random, points = np.random.default_rng(0), {}
         for symbol, (low, high) in self.ranges.items():
             marks = np.array(sorted(self.marks[symbol]))
-            marks = marks[np.diff(marks, prepend=-np.inf) > ASIDE * self.sizes[symbol]]
+            marks = marks[np.diff(marks, prepend=-np.inf) > THINNEST * self.sizes[symbol]]
             gap, unit = random.integers(len(marks) - 1, size=size), random.uniform(size=size)
             narrow = marks[gap] + (0.001 + 0.998 * unit) * np.diff(marks)[gap]
             points[symbol] = np.where(random.random(size) < 0.5, narrow, low + unit * (high - low))
@@ -110,7 +112,21 @@ class Survey:
             size = max(count(zeros), _ON_EACH_SURFACE) if count(zeros) else 0
             self._surfaces[level] = chosen(zeros, np.arange(size) % max(count(zeros), 1))
         own = self._surfaces[level]
-        return self.cloud(count(own)) | own
+        return self.cloud(count(own)) | own if len(own) < len(self.ranges) else dict(own)
+
+    def are_apart(self, first: sympy.Expr, second: sympy.Expr) -> bool:
+        """Whether two surfaces lie in boxes that do not meet. It spares comparing every pair."""
+        one, other = self._box(first), self._box(second)
+        return any(one[s][0] > other[s][1] or other[s][0] > one[s][1] for s in one.keys() & other)
+
+    def _box(self, level: sympy.Expr) -> Window:
+        if level not in self._boxes:
+            box = self._boxes[level] = {}
+            for symbol, column in self.zeros(level).items():
+                if len(column):
+                    margin = np.ptp(column) / 10 + THINNEST * self.sizes[symbol]
+                    box[symbol] = column.min() - margin, column.max() + margin
+        return self._boxes[level]
 
     def direction(self, level: sympy.Expr) -> dict[sympy.Symbol, sympy.Expr]:
         """A small step toward higher levels."""
@@ -150,7 +166,9 @@ class Survey:
             rows = np.flatnonzero(np.all(inside, axis=0))
             found = self._zeros[level] = chosen(found, np.random.default_rng(0).permutation(rows))
             for symbol, column in found.items() if len(rows) else ():
-                self.marks[symbol] |= set(np.clip([min(column), max(column)], *self.ranges[symbol]))
+                self.marks[symbol] |= set(
+                    np.clip([column.min(), column.max()], *self.ranges[symbol])
+                )
         return self._zeros[level]
 
     def _search(self, level: sympy.Expr) -> Points:

@@ -13,6 +13,8 @@ from pinngen.codegen.printer import print_body, print_constant
 from pinngen.codegen.text import literal, tuple_of
 from pinngen.errors import Place
 
+Symbols = Iterable[sympy.Symbol]
+
 
 @dataclass(frozen=True)
 class Function:
@@ -34,20 +36,28 @@ class Functions:
         self.problem, self.backend = problem, backend
         self.names = name_symbols(problem)
         self.namespace = Namespace([*taken, *self.names.values()])
-        self.defined: dict[tuple[str, sympy.Basic], Function] = {}
+        self.defined: dict[object, Function] = {}
 
-    def add(self, wish: str, expression: sympy.Basic, place: Place, summary: str = "") -> Function:
-        if (wish, expression) not in self.defined:
-            used = expression.free_symbols
+    def add(
+        self,
+        wish: str,
+        expression: sympy.Basic,
+        place: Place,
+        summary: str = "",
+        also: Symbols = (),
+    ) -> Function:
+        """It takes the symbols of its expression, and `also` some that it does not use."""
+        used = frozenset({*expression.free_symbols, *also})
+        if (key := (wish, expression, used)) not in self.defined:
             symbols = tuple(symbol for symbol in self.names if symbol in used)
-            self.defined[wish, expression] = Function(
+            self.defined[key] = Function(
                 self.namespace.claim(wish),
                 summary,
                 symbols,
                 tuple(self.names[symbol] for symbol in symbols),
                 tuple(print_body(expression, self.names, self.backend, place)),
             )
-        return self.defined[wish, expression]
+        return self.defined[key]
 
     def new_symbol(self, wish: str) -> sympy.Symbol:
         """One that functions can take like the problem's own. Its name is its identifier."""

@@ -8,7 +8,7 @@ from pinngen.analysis.records import Plan, Problem, Rung, Term
 from pinngen.analysis.splines import table_lookups
 from pinngen.codegen.backends import TORCH
 from pinngen.codegen.bundle import Import, gather
-from pinngen.codegen.functions import Functions, fingerprint
+from pinngen.codegen.functions import Function, Functions, Symbols, fingerprint
 from pinngen.codegen.rendering import render_template
 from pinngen.codegen.text import literal, tuple_of
 from pinngen.errors import Place
@@ -29,13 +29,17 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
     compound: dict[sympy.Symbol, str] = {}  # the source of each normal and integral
 
     def formula(wish: str, expression: sympy.Basic, place: Place, summary: str = "") -> str:
-        function = functions.add(wish, expression, place, summary)
+        return described(functions.add(wish, expression, place, summary), place)
+
+    def described(function: Function, place: Place) -> str:
         inputs = [named_input(symbol, place) for symbol in function.symbols]
         return f"Formula({function.name}, {tuple_of(inputs)})"
 
-    def shared(wish: str, expression: sympy.Basic, place: Place) -> str:
+    def shared(wish: str, expression: sympy.Basic, place: Place, also: Symbols = ()) -> str:
         """Written once, however many terms have the same place."""
-        return formula(wishes.setdefault(expression, wish), expression, place)
+        return described(
+            functions.add(wishes.setdefault(expression, wish), expression, place, also=also), place
+        )
 
     def named_input(symbol: sympy.Symbol, place: Place) -> str:
         if symbol not in compound and (normal := problem.normals.get(symbol)):
@@ -59,7 +63,10 @@ def render_solver(problem: Problem, plan: Plan, *, standalone: bool = True) -> s
         if term.where is not sympy.true:
             arguments.append("where=" + shared(f"where_{term.name}", term.where, term.place))
         if term.surface is not None:
-            arguments.append("surface=" + shared("level", term.surface, term.place))
+            # A surface is searched along its level's inputs, so these include what bounds it.
+            bounding = term.where.free_symbols & {c.symbol for c in problem.coordinates}
+            level = shared("level", term.surface, term.place, bounding)
+            arguments.append(f"surface={level}")
         return arguments
 
     regions = [

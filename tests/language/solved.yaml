@@ -222,6 +222,14 @@ mean over a disk:
     - integral(integral(u, x, -1, 1), y, -1, 1) = pi/2
   exact: {u: x^2 + y^2}
 
+variance:
+  domain: {t: [0, 1]}
+  definitions:
+    mean: integral(u(s), s, 0, 1)
+  equations: u' = 12*integral((u - mean)^2, t, 0, 1)
+  conditions: u(0) = 0
+  exact: {u: t}
+
 eigenvalue in a well:
   domain: {x: [0, 1]}
   parameters: {E: {guess: 9}}

@@ -26,6 +26,7 @@ FLOW = """\
 """
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(17))
 MANUAL = (Path(__file__).parents[2] / "docs" / "spec.md").read_text(encoding="utf-8")
+GEOMETRY = (Path(__file__).parents[2] / "docs" / "geometry.md").read_text(encoding="utf-8")
 
 
 def mathematics(problem):
@@ -104,7 +105,7 @@ def test_editors_get_a_schema():
     assert Spec.model_json_schema()["required"] == ["domain", "unknowns", "equations"]
 
 
-@pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL))
+@pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", MANUAL + GEOMETRY, re.DOTALL))
 def test_the_manuals_specs_compile(tmp_path, example):
     path = tmp_path / "example.yaml"
     path.write_text(example, encoding="utf-8")
