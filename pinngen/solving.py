@@ -17,6 +17,7 @@ from pinngen.errors import InputError
 from pinngen.portable import SPEC_FILE, portable_files, spec_text
 from pinngen.runtime.files import replacing
 from pinngen.runtime.flags import Files, Settings
+from pinngen.runtime.journal import CHECKPOINT_FILE
 from pinngen.runtime.model import Model
 from pinngen.runtime.observations import with_observations
 from pinngen.runtime.problem import Problem
@@ -43,11 +44,16 @@ __all__ = ["Run", "default_run_folder", "solve_into", "spec_text"]
 SOLVER_FILE, REPORT_FILE = "solver.py", "report.html"
 
 
-def default_run_folder(compilation: Compilation, overwrite: bool) -> Path:
-    """runs/heat, or if that is taken, runs/heat-2 and so on."""
+def default_run_folder(compilation: Compilation, overwrite: bool, resume: bool = False) -> Path:
+    """runs/heat, or if that is taken, runs/heat-2 and so on. To resume, the last unfinished."""
     suffixes = chain([""], (f"-{number}" for number in count(2)))
     folders = (Path("runs", compilation.problem.name + suffix) for suffix in suffixes)
-    return next(folder for folder in folders if overwrite or not folder.exists())
+    taken = []
+    while (folder := next(folders)).exists():
+        taken.append(folder)
+    if resume and (unfinished := [run for run in taken if (run / CHECKPOINT_FILE).exists()]):
+        return unfinished[-1]
+    return taken[0] if overwrite and taken else folder
 
 
 def solve_into(

@@ -35,8 +35,8 @@ class Commands(click.Group):
             raise  # click ends quietly
         except OSError as error:
             stop(2, f"error: {describe_os_error(error)}")
-        except KeyboardInterrupt:
-            stop(130, "Interrupted.")
+        except KeyboardInterrupt as note:
+            stop(130, f"Interrupted. {note}".strip())
         except Exception as error:
             # The runtime's error cannot be imported without torch, nor raised without it.
             runtime = sys.modules.get("pinngen.runtime.problem")
@@ -177,12 +177,15 @@ def solve(spec: Path, out: Path | None, **options: Any) -> None:
 
     from pinngen.cli.progress import progress_bar
     from pinngen.runtime.commands import announce_verdict
+    from pinngen.runtime.processes import Processes
     from pinngen.solving import REPORT_FILE, default_run_folder, solve_into
 
     given = {name: value for name, value in options.items() if value is not None}
-    out = out or default_run_folder(compilation, given.get("overwrite", False))
+    out = out or default_run_folder(compilation, given["overwrite"], given["resume"])
     with progress_bar() as listener:
         result = solve_into(out, compilation, text, listener=listener, **given)
+    if Processes.launched().rank:
+        return
     status = announce_verdict(result.summary, out)
     click.echo(f"Report: {out / REPORT_FILE}")
     sys.exit(status)

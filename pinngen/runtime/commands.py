@@ -14,6 +14,7 @@ from pinngen.runtime.flags import PREDICT_FLAGS, TRAIN_FLAGS
 from pinngen.runtime.plain_tables import Table, TableError, read_plain_table
 from pinngen.runtime.prediction import predict_file
 from pinngen.runtime.problem import Problem, UsageError
+from pinngen.runtime.processes import Processes
 from pinngen.runtime.runs import train_run
 from pinngen.runtime.session import Progress, Rung
 
@@ -36,10 +37,11 @@ def run_command_line(
         cause = describe_os_error(error) if isinstance(error, OSError) else error
         print(f"error: {cause}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as note:
+        if not Processes.launched().rank:
+            print(f"Interrupted. {note}".strip(), file=sys.stderr)
         return 130
-    return announce_verdict(summary, arguments["out"])
+    return 0 if Processes.launched().rank else announce_verdict(summary, arguments["out"])
 
 
 def command_parser() -> argparse.ArgumentParser:

@@ -23,7 +23,7 @@ TRAIN_FLAGS = (
     Flag("--data", str, "Fit this file in place of the spec's. May be repeated.", repeats=True),
     Flag("--set", str, "NAME=VALUE for a constant or a guess. May be repeated.", repeats=True),
     Flag("--overwrite", bool, "Replace an earlier run, or write into a folder that is in use."),
-    Flag("--resume", bool, "Not supported yet."),
+    Flag("--resume", bool, "Go on from the checkpoint of a run that was stopped or killed."),
 )
 PREDICT_FLAGS = (
     Flag("--extrapolate", bool, "Accept points outside the domain."),

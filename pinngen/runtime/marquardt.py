@@ -1,11 +1,12 @@
 """Levenberg-Marquardt on the normal equations, with steps that bend along the loss's valleys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from pinngen.runtime.network_loss import LinearisedLoss, NetworkLoss
+from pinngen.runtime.processes import Processes
 
 MARQUARDT_TRIES = 12
 DAMPING_RANGE = 1e-20, 1e10
@@ -20,19 +21,21 @@ class Marquardt:
     """The damping carries over from step to step, also when the points change."""
 
     damping: float = 0.1
+    processes: Processes = field(default_factory=Processes)  # each has its share of the loss
 
     def step(self, loss: NetworkLoss, weights: Tensor) -> Tensor | None:
         """Weights with a lower, finite loss, or None if no damping that was tried gives any."""
         linear = loss.linearised(weights)
-        gradient, gram = linear.pull_back(linear.residuals), linear.gram()
+        gradient = self.processes.sum(linear.pull_back(linear.residuals))
+        gram, before = self.processes.sum(linear.gram()), self.processes.norm(linear.residuals)
         diagonal, damping = gram.diagonal().clone(), self.damping
         for _ in range(MARQUARDT_TRIES):
             gram.diagonal().copy_(diagonal + damping)
             factor, singular = torch.linalg.cholesky_ex(gram)
             if not singular:
-                damped = DampedProblem(loss, linear, weights, factor, damping)
+                damped = DampedProblem(loss, linear, weights, factor, damping, self.processes)
                 move, norm = damped.corrected(damped.geodesic(gradient))
-                if norm < linear.residuals.norm():
+                if norm < before:
                     self.damping = max(damping / 3, DAMPING_RANGE[0])
                     return weights + move
             damping *= 4
@@ -49,6 +52,10 @@ class DampedProblem:
     weights: Tensor
     factor: Tensor  # Cholesky's, of the damped Gram matrix
     damping: float
+    processes: Processes
+
+    def pull_back(self, rows: Tensor) -> Tensor:
+        return self.processes.sum(self.linear.pull_back(rows))
 
     def solve(self, right: Tensor) -> Tensor:
         half = torch.linalg.solve_triangular(self.factor, right[:, None], upper=False)
@@ -59,7 +66,7 @@ class DampedProblem:
         """The Gauss-Newton move, with geodesic acceleration unless that is too large to trust."""
         velocity = -self.solve(gradient)
         ahead = self.loss.residuals(self.weights + CURVATURE_STEP * velocity)
-        secant = self.linear.pull_back(ahead - self.linear.residuals) / CURVATURE_STEP
+        secant = self.pull_back(ahead - self.linear.residuals) / CURVATURE_STEP
         tangent = -gradient - self.damping * velocity  # the Gram matrix times the velocity
         acceleration = self.solve(tangent - secant) * (2 / CURVATURE_STEP)
         trusted = acceleration.norm() < LARGEST_ACCELERATION * velocity.norm()
@@ -72,11 +79,11 @@ class DampedProblem:
         """
         residuals = self.loss.residuals(self.weights + move)
         for _ in range(MOST_CORRECTIONS):
-            other = move - self.solve(self.linear.pull_back(residuals) + self.damping * move)
+            other = move - self.solve(self.pull_back(residuals) + self.damping * move)
             there = self.loss.residuals(self.weights + other)
-            left = there.norm() / residuals.norm()
+            left = self.processes.norm(there) / self.processes.norm(residuals)
             if left < 1:
                 move, residuals = other, there
             if not left < WORTH_CORRECTING:
                 break
-        return move, residuals.norm()
+        return move, self.processes.norm(residuals)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from pinngen.runtime.formulas import apply_formula, linearise, pinned
 from pinngen.runtime.network import NetworkModel, PreparedJets
 from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.processes import Processes
 from pinngen.runtime.taylor import LinearLayer, TaylorPass
 
 BATCH_POINTS = 1024  # keeps a pass in the cache, and bounds the part of the Jacobian in memory
@@ -41,6 +42,12 @@ class TermSample:
         factors = self.factors if self.factors.shape[1] == 1 else self.factors[:, rows]
         targets = None if self.targets is None else self.targets[rows]
         return TermSample(self.terms, self.points[rows], factors, targets)
+
+    def share(self, processes: Processes) -> "TermSample":
+        """This process's part of the sum of squares. Too few points to divide are all repeated."""
+        if len(self.points) < processes.count:
+            return replace(self, factors=self.factors / math.sqrt(processes.count))
+        return self.take(processes.share(len(self.points)))
 
     def split(self, most: int) -> list["TermSample"]:
         """Parts of about equal size, with at most this many points."""

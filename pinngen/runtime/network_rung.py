@@ -65,7 +65,7 @@ class NetworkTraining:
         # Starting from the lift or the offset keeps roots and logarithms in their domain.
         for layers in self.model.initialise(session.generator).layers(self.model.weights.data):
             layers[-1][0].zero_()
-        self.optimiser = Marquardt()
+        self.optimiser = Marquardt(processes=session.processes)
         self.best, self.best_misfit = self.model, math.inf
         self.offered: NetworkModel | None = None
         self.estimate = math.inf
@@ -116,12 +116,21 @@ class NetworkTraining:
             self.descend(loss)
 
     def descend(self, loss: NetworkLoss) -> None:
-        self.session.report("deep network", f"{len(self.model.weights)} weights")
+        session, count = self.session, len(self.model.weights)
+        session.report("deep network", f"{count} weights")
+        if entry := session.recall(key := session.journal.key("deep network", count)):
+            self.optimiser.damping = entry["damping"]
+            if entry["weights"] is not None:
+                self.model = self.model.with_weights(entry["weights"])
+            return
+        moved = None
         for _ in range(STEPS_PER_DRAW if loss.batches else 0):
-            self.session.check_clock()
+            if session.must_stop():
+                raise OutOfTimeError
             if (weights := self.optimiser.step(loss, self.model.weights.data)) is None:
                 break
-            self.model = self.model.with_weights(weights)
+            self.model, moved = self.model.with_weights(weights), weights
+        session.remember(key, weights=moved, damping=self.optimiser.damping)
 
     def offer_best(self) -> None:
         session, model = self.session, self.best
@@ -183,4 +192,5 @@ def draw_loss(session: Session, model: NetworkModel, region: Problem) -> tuple[N
             density = residual_density(sizes[usable]) + stiffness[usable]
             points = pool[usable][draw_by_density(density, count, generator)]
             samples.append(TermSample(terms, points, factors / math.sqrt(len(points))))
-    return NetworkLoss(model, samples), math.sqrt(total) if math.isfinite(total) else math.inf
+    shares = [sample.share(session.processes) for sample in samples]
+    return NetworkLoss(model, shares), math.sqrt(total) if math.isfinite(total) else math.inf

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
@@ -33,14 +34,41 @@ def nominal_seconds(system: System, factorising: bool = True) -> float:
     return 4 * sweep + system.order.operations / OPERATIONS_PER_SECOND if factorising else sweep
 
 
+def solve_key(system: System, weights: Tensor, precision: float, session: Session) -> str:
+    """Exact, so that a resumed run whose rounding differs solves again."""
+    sums = float(weights.sum()), float(system.blocks[0].points.sum())
+    return session.journal.key("solve", len(weights), len(system.blocks), precision, *sums)
+
+
+def remember_fit(session: Session, key: str, fit: Fit, at: Tensor, seen: Tensor) -> Fit:
+    """The fit's state was taken `at` some weights, and its residuals at those last `seen`."""
+    numbers = float(fit.leftover), bool(fit.linear), float(fit.work)
+    moved = None if seen is at else seen
+    session.remember(key, weights=fit.weights.clone(), at=at, moved=moved, numbers=numbers)
+    return fit
+
+
+def recalled_fit(system: System, entry: dict[str, Any]) -> Fit:
+    state, moved = system.linearise(entry["at"]), entry["moved"]
+    residuals = state.residuals if moved is None else system.residuals(moved)
+    return Fit(entry["weights"].clone(), state, residuals, *entry["numbers"])
+
+
 def gauss_newton(
     system: System, weights: Tensor, precision: float, attempts: int, session: Session
 ) -> Fit:
     """Iterate until a step is below `precision`, with at most `attempts` factorisations."""
     damping, work, leftover, steps = LEAST_DAMPING, 0.0, math.inf, 0
     stalls = 0
+    if entry := session.recall(key := solve_key(system, weights, precision, session)):
+        return recalled_fit(system, entry)
+
+    def finish(final: Tensor, leftover: float, linear: bool) -> Fit:
+        fit = Fit(final, state, residuals, leftover, linear, work)
+        return remember_fit(session, key, fit, at, weights)
+
     for _ in range(attempts):
-        state = system.linearise(weights)
+        at, state = weights, system.linearise(weights)
         residuals = state.residuals
         rows = state.weighted(residuals)
         if not rows.isfinite().all():
@@ -61,7 +89,7 @@ def gauss_newton(
             # Deuflhard's test, on the next step, accepts what a badly scaled residual would not.
             if not (rate < 1 - fraction / 2 or trial_misfit < misfit * (1 - 1e-9)):
                 if size < max(precision, NOISE_STEP) and damping == LEAST_DAMPING:
-                    return Fit(weights, state, residuals, min(size, precision), steps == 0, work)
+                    return finish(weights, min(size, precision), steps == 0)
                 if moved:
                     break
                 fraction /= 3
@@ -71,8 +99,8 @@ def gauss_newton(
                 break
             leftover = remaining
             if remaining < precision or (rate > REUSE_RATE and size < NOISE_STEP):
-                weights = weights - following if rate < 1 / 2 else weights
-                return Fit(weights, state, residuals, min(remaining, precision), steps == 1, work)
+                final = weights - following if rate < 1 / 2 else weights
+                return finish(final, min(remaining, precision), steps == 1)
             if fraction < 1 or rate > REUSE_RATE:
                 break
             step, size, misfit = following, remaining, trial_misfit
@@ -88,4 +116,4 @@ def gauss_newton(
         elif fraction == 1:
             damping = damping / 30 if damping * size > 1e-3 * misfit else LEAST_DAMPING
             damping = max(damping, LEAST_DAMPING)
-    return Fit(weights, state, residuals, leftover, False, work)
+    return finish(weights, leftover, False)

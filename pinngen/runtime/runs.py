@@ -1,8 +1,10 @@
 """A run folder: the trained model, its summary and the history of its training."""
 
+import hashlib
 import io
 import json
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -14,9 +16,11 @@ import torch
 from pinngen.runtime.columns import declared_model
 from pinngen.runtime.files import BUILD_MANIFEST, replacing
 from pinngen.runtime.flags import Files, Settings, listed_files
+from pinngen.runtime.journal import CHECKPOINT_FILE, Journal
 from pinngen.runtime.model import Model
 from pinngen.runtime.observations import with_observations
 from pinngen.runtime.problem import Problem, UsageError
+from pinngen.runtime.processes import Processes
 from pinngen.runtime.session import Options, Progress, Rung
 from pinngen.runtime.settings import overridden, read_overrides
 from pinngen.runtime.tabulated import checked_against_tables
@@ -42,36 +46,57 @@ def train_run(
     listener: Callable[[Progress], None] = lambda _: None,
     extras: Mapping[str, Callable[[Result], bytes]] | None = None,
 ) -> Result:
-    """Train, and save the run in `out`. `extras` make further files once the model is safe."""
-    if resume:
-        raise UsageError(
-            "--resume is not supported yet. Train afresh, with a larger --max-seconds."
-        )
+    """Train, and save the run in `out`. `extras` make further files once the model is safe.
+
+    On Ctrl-C, the best model so far is saved before `KeyboardInterrupt` is raised.
+    """
     options = Options(tolerance, max_seconds, seed, device)
     check_options(options)
     folder, overrides, extras = Path(out), read_overrides(set), extras or built_spec(define)
     problem = with_observations(overridden(define, overrides), listed_files(data))
     names = [MODEL_FILE, HISTORY_FILE, SUMMARY_FILE, *extras]
-    check_run_folder(folder, names, overwrite)
+    processes, inputs = Processes.launched(), inputs_of_run(problem, rungs, options)
+    journal = Journal(None if processes.rank else folder / CHECKPOINT_FILE, inputs)
+    request = hashlib.sha256(repr([inputs, max_seconds]).encode()).hexdigest()[:16]
     history = []
 
     def listen(progress: Progress) -> None:
         finite = progress.estimate is not None and math.isfinite(progress.estimate)
         history.append(asdict(progress) | {"estimate": progress.estimate if finite else None})
-        listener(progress)
+        if not processes.rank:
+            listener(progress)
 
-    result = climb_ladder(problem, rungs, options, listen)
+    processes.connect(device)
+    earlier = processes.from_first(lambda: earlier_work(folder, names, request, overwrite, resume))
+    if isinstance(earlier, dict):
+        return Result(open_run(define, folder)[1], earlier)
+    if earlier is not None:
+        journal.restore(earlier, folder / CHECKPOINT_FILE, device)
+    summary_before = summary_of_run(folder)
+    result = climb_ladder(problem, rungs, options, listen, journal, processes)
+    interrupted = result.summary.get("interrupted")
+    if processes.rank:
+        if interrupted:
+            raise KeyboardInterrupt
+        return result
+    if interrupted:
+        journal.save()
+        journal.claim()
+        if summary_before and not summary_before.get("interrupted"):
+            raise KeyboardInterrupt(f"The earlier run in {folder} is kept. Go on with --resume.")
     stamp = {"format": RUN_FORMAT, "problem": problem.name, "fingerprint": problem.fingerprint}
     problem = with_learned(problem, result.summary)
     used = {"set": overrides} if overrides else {}
     summary = checked_against_tables(problem, result.model, result.summary)
     summary |= {"data": [str(file) for file in listed_files(data)]} if data else {}
-    result = Result(result.model, summary | used | stamp | {"files": names})
+    result = Result(result.model, summary | used | stamp | {"request": request, "files": names})
     record = {"kind": type(result.model).__name__, "model": result.model.record()}
     stored = io.BytesIO()
     torch.save(stamp | record | used | {"constants": plain_constants(problem)}, stored)
 
-    check_run_folder(folder, names, overwrite)  # another run may have finished meanwhile
+    # Another run may have finished meanwhile.
+    check_run_folder(folder, names, overwrite, resumed=earlier is not None)
+    journal.claim()
     outdated = files_of_run(folder) - {MODEL_FILE, HISTORY_FILE, SUMMARY_FILE}
     # All three are written out before any is renamed; the summary, entered first, goes last.
     with (
@@ -89,7 +114,53 @@ def train_run(
     for name, make in extras.items():
         with replacing(folder / name) as stream:
             stream.write(make(result))
+    for draft in drafts_in(folder, names):
+        draft.unlink(missing_ok=True)
+    if interrupted:
+        raise KeyboardInterrupt(f"The best model so far is in {folder}. Go on with --resume.")
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
+
+
+def inputs_of_run(problem: Problem, rungs: Sequence[Rung], options: Options) -> dict[str, Any]:
+    """What a checkpoint is tied to. The time cap and the number of processes may change."""
+    data = hashlib.sha256()
+    for seen in problem.observations:
+        data.update(repr((seen.name, seen.noise)).encode())
+        data.update(seen.points.numpy().tobytes() + seen.values.numpy().tobytes())
+    return {
+        "equations": problem.fingerprint,
+        "constants": repr(plain_constants(problem)),
+        "data": data.hexdigest(),
+        "training settings": re.sub(r"<[^ ]+ [^=]*?at 0x\w+>", "", repr(tuple(rungs))),
+        "--tolerance": options.tolerance,
+        "--seed": options.seed,
+        "--device": torch.device(options.device).type,
+    }
+
+
+def earlier_work(
+    folder: Path, names: Sequence[str], request: str, overwrite: bool, resume: bool
+) -> bytes | dict[str, Any] | None:
+    """The checkpoint to go on from, the summary if this very run has finished, or nothing."""
+    checkpoint, summary = folder / CHECKPOINT_FILE, summary_of_run(folder)
+    if checkpoint.is_file():
+        if resume:
+            check_run_folder(folder, names, overwrite, resumed=True)
+            return checkpoint.read_bytes()
+        if not overwrite:
+            raise UsageError(
+                f"{folder} holds an unfinished run. Add --resume, or --overwrite to start afresh."
+            )
+    elif resume and summary.get("request") == request and not summary.get("interrupted"):
+        return summary
+    check_run_folder(folder, names, overwrite)
+    return None
+
+
+def drafts_in(folder: Path, names: Iterable[str]) -> list[Path]:
+    """Half-written files that a killed run has left."""
+    return [path for name in (*names, CHECKPOINT_FILE) for path in folder.glob(f".{name}.*.part")]
 
 
 def built_spec(define: Callable[..., Problem]) -> dict[str, Callable[[Result], bytes]]:
@@ -132,17 +203,27 @@ def plain_constants(problem: Problem) -> dict[str, float]:
     return {name: float(value) for name, value in problem.constants.items()}
 
 
+def summary_of_run(folder: Path) -> dict[str, Any]:
+    """Empty if the folder holds no run."""
+    try:
+        summary = dict(json.loads((folder / SUMMARY_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    return summary if "fingerprint" in summary else {}
+
+
 def files_of_run(folder: Path) -> set[str]:
     """The files in the folder that its summary lists; none if it holds no run."""
     try:
-        summary = json.loads((folder / SUMMARY_FILE).read_bytes())
-        listed = set(summary["files"]) if "fingerprint" in summary else set()
-    except (OSError, ValueError, LookupError, TypeError):
+        listed = set(summary_of_run(folder)["files"])
+    except (LookupError, TypeError):
         return set()
     return listed & {path.name for path in folder.iterdir() if path.is_file()}
 
 
-def check_run_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+def check_run_folder(
+    folder: Path, names: Sequence[str], overwrite: bool, resumed: bool = False
+) -> None:
     try:
         present = {path.name for path in folder.iterdir()} if folder.exists() else set()
         tempfile.TemporaryFile(dir=next(p for p in (folder, *folder.parents) if p.exists())).close()
@@ -151,12 +232,15 @@ def check_run_folder(folder: Path, names: Iterable[str], overwrite: bool) -> Non
             f"Cannot write a run to {folder}: {error.strerror}. Choose another --out."
         ) from None
     own = files_of_run(folder)
+    if CHECKPOINT_FILE in present and not own and (resumed or overwrite):
+        own = {MODEL_FILE, HISTORY_FILE}  # a kill can come before their summary
+    present -= {CHECKPOINT_FILE, *(draft.name for draft in drafts_in(folder, names))}
     if foreign := sorted((present - own).intersection(names)):
         raise UsageError(
             f"{folder / foreign[0]} is not part of a run, and would be lost. "
             "Move it, or choose another --out."
         )
-    if present and not overwrite:
+    if present and not (overwrite or resumed):
         held = "an earlier run" if own else "other files"
         raise UsageError(f"{folder} holds {held}. Choose another --out, or add --overwrite.")
 

@@ -9,8 +9,10 @@ from typing import Any, Protocol
 import torch
 
 from pinngen.runtime.accuracy import Accuracy
+from pinngen.runtime.journal import Journal
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Problem
+from pinngen.runtime.processes import Processes
 from pinngen.runtime.scales import derive_scales
 
 
@@ -41,13 +43,20 @@ class Candidate:
 
 
 class OutOfTimeError(Exception):
-    """The time cap has passed."""
+    """The time cap has passed, or the user has interrupted."""
 
 
 class Session:
     def __init__(
-        self, problem: Problem, options: Options, listener: Callable[[Progress], None]
+        self,
+        problem: Problem,
+        options: Options,
+        listener: Callable[[Progress], None],
+        journal: Journal | None = None,
+        processes: Processes | None = None,
     ) -> None:
+        self.journal, self.processes = journal or Journal(), processes or Processes()
+        self.interrupted = False
         self.started = time.perf_counter()
         self.problem, self.options, self.listener = problem, options, listener
         self.generator = torch.Generator(options.device).manual_seed(options.seed)
@@ -64,8 +73,26 @@ class Session:
         return self.best is not None and self.best.accuracy.verdict(tolerance) == "converged"
 
     def check_clock(self) -> None:
-        if self.seconds > self.options.max_seconds:
+        if self.interrupted or self.seconds > self.options.max_seconds:
             raise OutOfTimeError
+
+    def must_stop(self, late: bool | None = None) -> bool:
+        """`check_clock` as a vote, for steps that the processes take together."""
+        late = self.seconds > self.options.max_seconds if late is None else late
+        urgency = self.processes.largest(2 if self.interrupted else int(late))
+        if urgency == 2:
+            self.interrupted = True
+        return urgency > 0
+
+    def recall(self, key: str) -> dict[str, Any] | None:
+        """What this step gave before the run was resumed. The clock moves on to that moment."""
+        if entry := self.journal.entries.get(key):
+            self.started = min(self.started, time.perf_counter() - entry["seconds"])
+        return entry
+
+    def remember(self, key: str, **values: Any) -> None:
+        """Tensors and plain values, which must not change until the journal is next saved."""
+        self.journal.keep(key, values | {"seconds": self.seconds})
 
     def report(
         self,

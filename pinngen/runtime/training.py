@@ -1,7 +1,10 @@
 """Climbs the ladder of methods until the error estimate meets the tolerance."""
 
 import math
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +12,10 @@ import torch
 
 from pinngen.runtime.accuracy import WORST_USABLE_ERROR, Accuracy
 from pinngen.runtime.formulas import apply_formula
+from pinngen.runtime.journal import Journal
 from pinngen.runtime.model import Model
 from pinngen.runtime.problem import Problem
+from pinngen.runtime.processes import Processes
 from pinngen.runtime.sampling import sample_domain
 from pinngen.runtime.session import Options, OutOfTimeError, Progress, Rung, Session
 
@@ -21,22 +26,56 @@ class Result:
     summary: dict[str, Any]  # plain JSON values
 
 
+@contextmanager
+def stopping_gently(session: Session) -> Iterator[None]:
+    """The first Ctrl-C ends training as the time cap would. A second one ends it at once."""
+
+    def interrupt(*_: object) -> None:
+        session.interrupted = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    main = threading.current_thread() is threading.main_thread()
+    if ours := main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def climb_rungs(session: Session, rungs: Sequence[Rung]) -> list[str]:
+    """Why each rung that was tried stopped."""
+    stops = []
+    for rung in rungs:
+        late = False
+        try:
+            stops.append(rung.climb(session))
+        except OutOfTimeError:
+            late = True
+        if session.must_stop(late):
+            cap = f"The cap of {session.options.max_seconds:g} s ran out: raise --max-seconds."
+            return [*stops, "Training was interrupted." if session.interrupted else cap]
+        if session.converged:
+            break
+    return stops
+
+
 def climb_ladder(
     problem: Problem,
     rungs: Sequence[Rung],
     options: Options,
     listener: Callable[[Progress], None] = lambda _: None,
+    journal: Journal | None = None,
+    processes: Processes | None = None,
 ) -> Result:
-    """Every rung offers a finite model before it first looks at the clock."""
-    session = Session(replace(problem, exact={}), options, listener)
-    stops = []
-    try:
-        for rung in rungs:
-            stops.append(rung.climb(session))
-            if session.converged:
-                break
-    except OutOfTimeError:
-        stops.append(f"The cap of {options.max_seconds:g} s ran out: raise --max-seconds.")
+    """With a journal, Ctrl-C gives the best model so far, and `interrupted` in its summary.
+
+    Every rung offers a finite model before it first looks at the clock.
+    """
+    session = Session(replace(problem, exact={}), options, listener, journal, processes)
+    with stopping_gently(session) if journal else nullcontext():
+        stops = climb_rungs(session, rungs)
     best = session.best
     assert best is not None
     estimate = best.accuracy.estimate
@@ -53,6 +92,7 @@ def climb_ladder(
         "seed": options.seed,
         "parameters": {},
         **best.findings,
+        **({"interrupted": True} if session.interrupted else {}),
     }
     if problem.exact:
         values = {name: entry["value"] for name, entry in summary["parameters"].items()}

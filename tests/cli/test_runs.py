@@ -91,7 +91,7 @@ def test_a_failed_run_is_saved_and_predict_warns(solver):
         ("--out theirs --overwrite", "not part of a run"),
         ("--out theirs/summary.json", "Cannot write"),
         ("--out theirs/summary.json/below", "Cannot write"),
-        ("--out new --resume", "not supported"),
+        ("--out run --resume --seed 1", "earlier run"),
         ("--out new --tolerance nan", "--tolerance"),
         ("--out new --max-seconds 0", "--max-seconds"),
         ("--out new --seed -1", "--seed"),

@@ -23,11 +23,14 @@ class GaussNewton(RecipeStage):
         here = objective.evaluate(objective.weights, with_gradient=False)
         if not math.isfinite(here.loss):
             return here, not_finite(objective, here)
+        processes = objective.session.processes
         samples = [
-            replace(part.sample, factors=part.sample.factors * part.emphasis.sqrt())
+            replace(part.sample, factors=part.sample.factors * part.emphasis.sqrt()).share(
+                processes
+            )
             for part in objective.parts
         ]
-        method = Marquardt(memory.get("damping", self.damping))
+        method = Marquardt(memory.get("damping", self.damping), processes)
         moved = method.step(NetworkLoss(objective.model, samples, objective.learned), here.weights)
         if moved is None:
             return here, "no damping gave a lower loss"

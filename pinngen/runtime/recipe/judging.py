@@ -31,7 +31,7 @@ class Judge:
         points = sample_domain(session.problem, JUDGED_POINTS, session.generator)
         self.slices = [pinned(points, pins) for pins in parameter_slices(session.problem)]
         allowed = min(max(REFERENCE_SECONDS, session.seconds), max(session.options.max_seconds, 2))
-        deadline = session.seconds + allowed
+        deadline = session.seconds + (2 if session.interrupted else allowed)
         for tolerance in REFERENCE_TOLERANCES:
             options = replace(
                 session.options, tolerance=tolerance, max_seconds=deadline - session.seconds

@@ -128,6 +128,24 @@ class Objective:
             self.samples.append(TermSample(terms, points, 1 / units[:, None]))
         self.count_density()
 
+    def state(self) -> dict[str, Any]:
+        """All that training changes, as tensors and plain values."""
+        return {
+            "weights": self.weights,
+            "memory": dict(self.memory),
+            "points": [sample.points for sample in self.samples],
+            "generator": self.session.generator.get_state(),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.weights = state["weights"]
+        self.memory.update(state["memory"])
+        pairs = zip(self.samples, state["points"], strict=True)
+        self.samples = [replace(sample, points=points) for sample, points in pairs]
+        self.session.generator.set_state(state["generator"].cpu())
+        self.in_use.clear()
+        self.use(adapt=False)
+
     def count_for(self, terms: Sequence[Term]) -> int:
         return self.points if terms[0].kind == "equation" else self.condition_points
 
@@ -161,7 +179,7 @@ class Objective:
         channels = len(channels_for(orders).orders) if orders else 1
         entries = PART_ENTRIES if self.weights.is_cpu else ACCELERATED_PART_ENTRIES
         most = entries // (channels * max(self.model.towers[0].hidden))
-        pieces = sample.split(max(most, FEWEST_PART_POINTS))
+        pieces = sample.split(max(most, FEWEST_PART_POINTS) * self.session.processes.count)
         return [LossPart(piece, piece.factors) for piece in pieces]
 
     def use(
@@ -202,7 +220,18 @@ class Objective:
 
     def run(self, sample: TermSample, weights: Tensor, *emphasis: Tensor) -> Sequence[Tensor]:
         """A part's residuals; given their emphasis, also its loss and half that loss's gradient."""
+        processes, count = self.session.processes, len(sample.points)
+        if not 1 < processes.count <= count:
+            return self.run_alone(sample, weights, *emphasis)
+        own = processes.share(count)
+        rows, *sums = self.run_alone(sample.take(own), weights, *(e[:, own] for e in emphasis))
+        parts = [rows.new_zeros(len(rows), count), *sums]
+        parts[0][:, own] = rows
+        totals = processes.sum(torch.cat([part.flatten() for part in parts]))  # in one exchange
+        pairs = zip(totals.split_with_sizes([part.numel() for part in parts]), parts, strict=True)
+        return [total.view_as(part) for total, part in pairs]
 
+    def run_alone(self, sample: TermSample, weights: Tensor, *emphasis: Tensor) -> Sequence[Tensor]:
         def compute(weights: Tensor, *rest: Tensor) -> Sequence[Tensor]:
             at = TermSample(sample.terms, *rest[len(emphasis) :])
             loss = self.differentiation.loss(self.model, at, self.learned)
@@ -241,7 +270,7 @@ class Objective:
         for part, rows in zip(self.parts, evaluation.residuals, strict=True):
             for term, total in zip(part.sample.terms, rows.square().sum(1).tolist(), strict=True):
                 found[term.name] += total / counts[term.name]
-        return found
+        return dict(found)
 
     def residual_sizes(self, points: Tensor) -> Tensor:
         """The mean absolute residual of the equations at each of some other points."""

@@ -74,7 +74,8 @@ class Recipe:
 
     def climb(self, session: Session) -> str:
         run = RecipeRun(self, self.objective(session))
-        for stage in self.stages:
+        run.resume()
+        for stage in self.stages[len(run.stages) :]:
             run.train(stage)
         session.offer(run.judged())
         return " ".join(
@@ -90,6 +91,18 @@ class RecipeRun:
     step: int = 0  # of the present stage
     stages: list[dict[str, Any]] = field(default_factory=list)  # those that have ended
     records: list[dict[str, Any]] = field(default_factory=list)
+    due: float = 1.0  # the next step to record
+    halted: bool = False  # by the clock or the user, so that what follows must not be resumed
+
+    def save(self) -> None:
+        progress = self.step, self.due, self.stages, self.records
+        self.objective.session.remember("recipe", progress=progress, **self.objective.state())
+        self.objective.session.journal.save()  # now, as the next step changes these in place
+
+    def resume(self) -> None:
+        if entry := self.objective.session.recall("recipe"):
+            self.step, self.due, self.stages, self.records = entry["progress"]
+            self.objective.restore(entry)
 
     def constants(self) -> dict[str, float]:
         fitting = self.recipe.measurements
@@ -97,24 +110,28 @@ class RecipeRun:
 
     def train(self, stage: RecipeStage) -> None:
         objective, session = self.objective, self.objective.session
-        memory, length, began = objective.memory["stage"], stage.length(objective), session.seconds
-        due, stop = 1.0, ""
+        memory, length, stop = objective.memory["stage"], stage.length(objective), ""
+        began = memory.setdefault("began", session.seconds)
         while not stop:
-            if session.seconds > (cap := session.options.max_seconds):
-                stop = f"the cap of {cap:g} s ran out"
+            halting = session.must_stop()
+            if not self.halted and (session.journal.due or (halting and session.interrupted)):
+                self.save()
+            if halting:
+                cap = f"the cap of {session.options.max_seconds:g} s ran out"
+                self.halted, stop = True, "it was interrupted" if session.interrupted else cap
                 break
             found, stop = stage.advance(objective, memory, self.step)
             step = self.step = self.step + 1
             stop = stop or "it reached its limit" * (step == length)
-            if stop or step >= due:
-                due = min(step * RECORD_GROWTH, step + length / FEWEST_RECORDS)
+            if stop or step >= self.due:
+                self.due = min(step * RECORD_GROWTH, step + length / FEWEST_RECORDS)
                 self.record(step, found)
                 detail = f"step {step} of {length}, loss {found.loss:.2e}"
                 session.report(stage.name, detail, step / length, self.constants())
         memory.clear()
         objective.in_use.clear()  # the next stage may want no batches
         entry = {"method": stage.name, "steps": self.step, "stopped": stop}
-        self.step = 0
+        self.step, self.due = 0, 1.0
         self.stages.append(entry | {"seconds": session.seconds - began})
 
     def record(self, step: int, found: Evaluation) -> None:

@@ -1,0 +1,260 @@
+"""Stopped, killed and shared runs end where an unbroken run in one process does."""
+
+import errno
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from pinngen.codegen import link_solver, render
+from pinngen.compiler import compile_spec
+from pinngen.runtime import journal
+from pinngen.runtime.collocation import System
+from pinngen.runtime.marquardt import Marquardt
+from pinngen.runtime.network_loss import NetworkLoss
+from pinngen.runtime.network_rung import DeepNetwork
+from pinngen.runtime.problem import UsageError
+from pinngen.runtime.recipe.objective import Objective
+from pinngen.runtime.runs import train_run
+from pinngen.spec import make_spec
+
+HERE = Path(__file__).parent
+LOGISTIC = {
+    "domain": {"t": [0, 2]},
+    "unknowns": "u(t)",
+    "parameters": {"r": 1},
+    "equations": "u' = r*u*(1 - u)",
+    "conditions": "u(0) = 0.2",
+}
+PENDULUM = LOGISTIC | {
+    "domain": {"t": [0, 30]},
+    "equations": "u'' + r*sin(u) = 0",
+    "conditions": ["u(0) = 2", "u'(0) = 0"],
+}
+RECIPE = LOGISTIC | {
+    "network": {"layers": "2x6"},
+    "training": {
+        "points": 33,
+        "sampler": "ucb",
+        "weighting": ["balanced", "causal"],
+        "stages": [
+            {"method": "adam", "steps": 20, "batch": 9, "resample": 7},
+            {"method": "lbfgs", "steps": 5},
+            {"method": "gauss_newton", "steps": 4},
+        ],
+    },
+}
+# A spec, the rungs if not its own, the tolerance, and the step that resuming should save.
+PLANS = {
+    "windows": (PENDULUM, None, 1e-6, (System, "factorise")),
+    "fit": (HERE.parents[1] / "specs/drag.yaml", None, 1e-3, (System, "residuals")),
+    "deep": (LOGISTIC, [DeepNetwork()], 1e-3, (Marquardt, "step")),
+    "recipe": (RECIPE, None, 1e-6, (Objective, "evaluate")),
+}
+
+
+def compiled(spec):
+    compilation = compile_spec(spec if isinstance(spec, Path) else make_spec(spec))
+    return compilation.problem, compilation.plan
+
+
+def values(model):
+    return model(torch.linspace(0, 2, 50, dtype=torch.float64)[:, None]).detach()
+
+
+def ctrl_c_at(report):
+    seen = []
+
+    def listen(progress):
+        seen.append(progress)
+        if len(seen) == report:
+            signal.raise_signal(signal.SIGINT)
+
+    return listen
+
+
+@pytest.fixture(autouse=True)
+def terminal():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_ctrl_c_leaves_a_usable_run_that_resumes_exactly(plan, tmp_path, monkeypatch):
+    spec, rungs, tolerance, (owner, name) = PLANS[plan]
+    solver, steps, reports = link_solver(*compiled(spec)), [], []
+    step = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: steps.append(1) or step(*a, **k))
+
+    def train(out, **options):
+        steps.clear()
+        ladder = rungs or solver.ladder()
+        return train_run(solver.define, ladder, tmp_path / out, tolerance=tolerance, **options)
+
+    whole, all_steps = train("whole", listener=reports.append), len(steps)
+    with pytest.raises(KeyboardInterrupt, match="--resume"):
+        train("run", listener=ctrl_c_at((len(reports) + 1) // 2))
+    assert values(solver.load(tmp_path / "run")).isfinite().all()
+    with pytest.raises(UsageError, match="unfinished"):
+        train("run")
+    resumed = train("run", resume=True)
+    assert len(steps) < all_steps
+    assert torch.equal(values(resumed.model), values(whole.model))
+    for key in "error_estimate", "parameters":
+        assert resumed.summary[key] == whole.summary[key]
+    assert {path.name for path in (tmp_path / "run").iterdir()} == set(whole.summary["files"])
+    assert train("run", resume=True).summary == resumed.summary
+    assert not steps
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    solver = link_solver(*compiled(PENDULUM))
+    with pytest.raises(KeyboardInterrupt):
+        solver.train(tmp_path, listener=ctrl_c_at(1))
+    return solver, tmp_path / journal.CHECKPOINT_FILE
+
+
+def test_only_a_sound_checkpoint_of_the_same_run_is_resumed(stopped):
+    solver, path = stopped
+    sound = path.read_bytes()
+    flipped = sound[:-900] + bytes([sound[-900] ^ 1]) + sound[-899:]
+    for content, options, words in [
+        (b"", {}, "damaged"),
+        (sound[:-1], {}, "damaged"),
+        (flipped, {}, "damaged"),
+        (sound.replace(b'"format": 1', b'"format": 2', 1), {}, "another format"),
+        (sound, {"seed": 1}, "--seed 0"),
+        (sound, {"set": ["r=2"]}, "other constants"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(UsageError, match=words):
+            solver.train(path.parent, resume=True, **options)
+        assert path.read_bytes() == content
+    with pytest.raises(UsageError, match="other equations"):
+        link_solver(*compiled(LOGISTIC)).train(path.parent, resume=True)
+
+
+def test_a_full_disk_spoils_nothing(stopped, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    solver, path = stopped
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    monkeypatch.setattr(journal, "CHECKPOINT_SECONDS", 0.0)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(UsageError, match=r"No space left.*--resume"):
+        solver.train(path.parent, resume=True)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
+
+
+def test_ctrl_c_does_not_replace_a_finished_run(tmp_path):
+    solver = link_solver(*compiled(PENDULUM))
+    whole = solver.train(tmp_path)
+    with pytest.raises(KeyboardInterrupt, match="kept"):
+        solver.train(tmp_path, overwrite=True, seed=1, listener=ctrl_c_at(1))
+    assert json.loads((tmp_path / "summary.json").read_text()) == whole.summary
+    assert solver.train(tmp_path, resume=True, seed=1).summary["seed"] == 1
+
+
+def run_script(script, folder, *arguments, launcher=()):
+    """With the standalone solvers of a recipe and of the automatic plan beside it."""
+    for name, spec in ("recipe", RECIPE), ("automatic", PENDULUM), ("smooth", LOGISTIC):
+        (folder / f"{name}.py").write_text(render(*compiled(spec))["solver.py"])
+    (folder / "script.py").write_text(script)
+    command = [sys.executable, *launcher, "script.py", *map(str, arguments)]
+    loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | loopback, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+KILLS = """
+import os, signal, sys, time
+import automatic, recipe
+
+for solver in automatic, recipe:
+    solver.CHECKPOINT_SECONDS, solver.CHECKPOINT_SHARE = 0.0, 0.5
+    name, began = solver.__name__, time.perf_counter()
+    solver.train(f"{name}-whole")
+    seconds = time.perf_counter() - began
+    # The shares are times at which to kill; the names are files just about to be put in place.
+    for trial, moments in enumerate(sys.argv[1:]):
+        for moment in moments.split(","):
+            if child := os.fork():
+                os.waitpid(child, 0)
+                continue
+            kill = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+            if moment[0].isdigit():
+                signal.signal(signal.SIGALRM, kill)
+                signal.setitimer(signal.ITIMER_REAL, float(moment) * seconds)
+            else:
+                sys.addaudithook(lambda e, a: e == "os.rename" and moment in str(a[1]) and kill())
+            solver.train(f"{name}-{trial}", resume=True)
+            os._exit(0)
+        print(sorted(os.listdir(f"{name}-{trial}")) if os.path.exists(f"{name}-{trial}") else "")
+        solver.train(f"{name}-{trial}", resume=True)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="kills forked processes")
+def test_a_run_that_is_killed_at_any_moment_resumes_exactly(tmp_path):
+    draw = random.Random(0)
+    trials = [",".join(f"{draw.uniform(0.05, 0.6):.3f}" for _ in range(3)) for _ in range(3)]
+    trials.append("checkpoint.bin,summary.json")
+    left = run_script(KILLS, tmp_path, *trials)
+    assert "checkpoint.bin" in left
+    assert ".summary.json" in left
+    for name, spec in ("recipe", RECIPE), ("automatic", PENDULUM):
+        load = link_solver(*compiled(spec)).load
+        whole = tmp_path / f"{name}-whole"
+        for trial in range(len(trials)):
+            run = tmp_path / f"{name}-{trial}"
+            assert torch.equal(values(load(run)), values(load(whole)))
+            assert sorted(os.listdir(run)) == sorted(os.listdir(whole))
+
+
+SHARED = """
+import os
+import recipe, smooth
+
+rank, prepare, sizes = os.environ["RANK"], smooth.NetworkLoss.prepare, []
+smooth.NetworkLoss.prepare = lambda s, part: sizes.append(len(part.points)) or prepare(s, part)
+recipe.run_command_line(recipe.define, recipe.ladder(), ["train", "--out", f"recipe-{rank}"])
+smooth.train_run(smooth.define, [smooth.DeepNetwork()], f"deep-{rank}", tolerance=1e-3)
+open(f"points-{rank}", "w").write(str(sum(sizes)))
+"""
+
+
+def test_two_processes_share_their_points_and_agree_with_one(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
+    torchrun += f" --master-port {port}"
+    printed = run_script(SHARED, tmp_path, launcher=torchrun.split())
+    assert printed.count("Saved in") == 1
+    assert not list(tmp_path.glob("[rd]*-1"))
+    prepare, sizes = NetworkLoss.prepare, []
+    monkeypatch.setattr(
+        NetworkLoss, "prepare", lambda s, part: sizes.append(len(part.points)) or prepare(s, part)
+    )
+    for plan in "recipe", "deep":
+        spec, rungs, tolerance, _ = PLANS[plan]
+        solver = link_solver(*compiled(spec))
+        sizes.clear()
+        alone = train_run(
+            solver.define, rungs or solver.ladder(), tmp_path / plan, tolerance=tolerance
+        )
+        shared = solver.load(tmp_path / f"{plan}-0")
+        torch.testing.assert_close(values(shared), values(alone.model), rtol=0, atol=1e-8)
+    assert int((tmp_path / "points-1").read_text()) == pytest.approx(sum(sizes) / 2, rel=0.05)
