@@ -22,7 +22,7 @@ from pinngen.spec.text import suggestion
 MOST_POINTS, MOST_STEPS = 20_000_000, 2000
 USUAL_COUNTS = {1: 1001, 2: 201, 3: 51, 4: 21, 5: 11, 6: 7}  # per axis, by the number of axes
 # Each cell's corners in VTK's order.
-CELLS = {
+CELLS: dict[int, tuple[str, list[tuple[int, ...]]]] = {
     1: ("line", [(0,), (1,)]),
     2: ("quad", [(0, 0), (1, 0), (1, 1), (0, 1)]),
     3: ("hexahedron", [(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]),
@@ -117,9 +117,9 @@ def write_mesh(
     points = grid_points(problem, lines).reshape(-1, len(problem.axes))
     values, shape = values_on(problem, model, points), [len(lines[axis]) for axis in spanned]
     numbers, (cell, corners) = np.arange(len(points)).reshape(shape), CELLS[len(spanned)]
-    slices = ([slice(1, None) if far else slice(-1) for far in corner] for corner in corners)
-    cells = np.stack([numbers[tuple(parts)].ravel() for parts in slices], axis=1)
-    cells = cells[(~np.isnan(values).all(axis=1))[cells].all(axis=1)]
+    firsts = numbers[(slice(-1),) * len(shape)].reshape(-1, 1)
+    cells = firsts + [numbers[corner] for corner in corners]
+    cells = cells[~np.isnan(np.fmax.reduce(values, axis=1))[cells].any(axis=1)]
     if not len(cells):
         raise InputError(None, "no cell of the grid lies in the geometry", "raise --grid")
     used, renumbered = np.unique(cells, return_inverse=True)

@@ -68,7 +68,7 @@ class CellTable(nn.Module):
             cell = cell * self.segments[axis][window] + segment
         result = self.weights[self.first_cells[window] + cell]
         for degree, layer in zip(self.degrees, layers, strict=True):
-            result = (layer[:, :, None] * result.unflatten(1, (degree + 1, -1))).sum(dim=1)
+            result = (layer[:, :, None] * torch.unflatten(result, 1, (degree + 1, -1))).sum(dim=1)
         return result[:, 0]
 
 

@@ -28,7 +28,7 @@ def differences(problem: Problem, model: Model, file: Path) -> dict[str, Differe
     if not given.any():
         fix = f"give it a column named {' or '.join(names)}"
         raise InputError(Place(str(file)), "this table has no values to compare with", fix)
-    rows, lines = (part[given.any(axis=1)] for part in (table.values, table.lines))
+    rows, lines = table.values[given.any(axis=1)], table.lines[given.any(axis=1)]
     points = admit_points(problem, replace(table, values=rows[:, : len(axes)], lines=lines))
     values, found = predict_values(problem, model, points), {}
     for name, column in list(zip(table.names, rows.T, strict=True))[len(axes) :]:

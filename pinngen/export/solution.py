@@ -125,7 +125,7 @@ class Solution:
         )
         orders = tuple(self.along.count(axis) for axis in range(len(self.inputs)))
         jets = [Jet(index, orders) for index in range(len(formulas))]
-        chunks = torch.tensor(points).split(POINTS_PER_CHUNK)
+        chunks = torch.split(torch.tensor(points), POINTS_PER_CHUNK)
         return torch.cat([torch.stack(outer(c, jets), dim=1).detach() for c in chunks]).numpy()
 
     def plot(self) -> Figure:

@@ -33,14 +33,14 @@ def condition_points(problem: Problem) -> dict[str, Array]:
             moved = points.copy()
             moved[:, [axis for axis, _ in pins]] = [value for _, value in pins]
             found.setdefault(term.name, []).append(moved)
-    return {name: np.concatenate(parts) for name, parts in found.items()}
+    return {name: np.concatenate(parts) for name, parts in found.items() if any(map(len, parts))}
 
 
 def draw_domain(problem: Problem, texts: Mapping[str, str]) -> Figure:
     """`texts` holds each term as it was written. Time is shown only beside one axis of space."""
     axes = space_axes(problem)[:3]
     axes += [problem.time] if len(axes) < 2 and problem.time is not None else []
-    figure = Figure((8, 2 if len(axes) == 1 else 5.5), layout="constrained")
+    figure = Figure((8, 2 if len(axes) == 1 else 5.5), layout="compressed")
     panel: Any = figure.add_subplot(projection="3d" if len(axes) == 3 else None)
     names, _ = in_space(problem, np.zeros((1, len(problem.axes))))
     panel.set(**{f"{side}label": names[axis] for side, axis in zip("xyz", axes, strict=False)})
@@ -51,8 +51,10 @@ def draw_domain(problem: Problem, texts: Mapping[str, str]) -> Figure:
         panel.set_yticks([])
     elif len(axes) == 2:
         fill_regions(panel, Plane(problem, *axes))
-    handles = []
-    for index, (name, points) in enumerate(condition_points(problem).items()):
+    handles, found = [], condition_points(problem)
+    boxes = [np.percentile(points[:, axes], [0, 100], axis=0) for points in found.values()]
+    slack = 0.01 * np.array([problem.axes[axis].length for axis in axes])
+    for index, (name, points) in enumerate(found.items()):
         colour, label = COLOURS[index % len(COLOURS)], texts.get(name, name.replace("_", " "))
         hidden = problem.time not in (None, *axes) and not np.ptp(points[:, problem.time])
         if hidden and len(points) > 1:  # an initial condition would cover all the others
@@ -60,9 +62,9 @@ def draw_domain(problem: Problem, texts: Mapping[str, str]) -> Figure:
         else:
             spots = np.unique(in_space(problem, points)[1][:, axes], axis=0)
             columns = [*spots.T, *[0 * spots[:, 0]] * (len(axes) == 1)]
-            # Earlier conditions are wider, so that all those on one place show.
-            lap = max(1.0, 2.2 - 0.4 * index) if len(axes) < 3 else 0.5
-            size = (7 if len(spots) < 10 else 2.5) * lap
+            # Of the conditions on one place, the earlier are wider, so that all show.
+            covers = sum((abs(box - boxes[index]) <= slack).all() for box in boxes[index + 1 :])
+            size = (10 if len(spots) < 10 else 3.5 if len(axes) < 3 else 1.2) + 5 * covers
             panel.plot(*columns, "o", color=colour, ms=size, mew=0, clip_on=False, rasterized=True)
         text = textwrap.fill(textwrap.shorten(label, 120), 40)
         handles.append(Line2D([], [], color=colour, marker="o", linestyle="", label=text))

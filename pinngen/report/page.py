@@ -41,7 +41,7 @@ def pages() -> jinja2.Environment:
     )
     environment.filters |= {
         "name": name_of,
-        "number": lambda value, form="": number_of(format(value, form)),
+        "number": lambda value, form: number_of(format(value, form)),
         "statement": statement,
     }
     return environment
@@ -103,7 +103,8 @@ class Report:
 
     def files(self, formats: Sequence[str] = ()) -> dict[str, bytes]:
         """The page and each figure as PNG, and also in the `formats`."""
-        kinds, files = [*dict.fromkeys(["png", *formats])], {}
+        kinds = [*dict.fromkeys(["png", *formats])]
+        files: dict[str, bytes] = {}
         for name, draw in self.figures().items():
             pictures = zip(kinds, picture_of(draw, *kinds), strict=True)
             files |= {f"{name}.{kind}": picture for kind, picture in pictures}

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -101,15 +102,26 @@ def draw_map_and_profiles(field: Field, panels: Sequence[Axes]) -> None:
     values = field.values(*plane.pixels(field.count(MAP_PIXELS), {}))
     add_colour_bar(left, show(left, field, plane, {}, values, colouring(values)))
     left.set_title(titled(field))
-    labels, places = cuts(field, plane.up, PROFILES)
-    x, profiles = curve_of(field, {plane.up: places})
+    if plane.aspect and not plane.polar and variation(values.T) > 10 * variation(values):
+        field = replace(field, axes=field.axes[::-1])  # layers: cut across them
+    labels, places = cuts(field, field.axes[1], PROFILES)
+    x, profiles = curve_of(field, {field.axes[1]: places})
     colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
     # On the whole field's scale, so that cuts along its zeros do not magnify the error.
     right.update_datalim([(x[0], end) for end in value_range(values)])
-    for label, profile, colour in zip(labels, profiles, colours, strict=True):
-        right.plot(x, profile, color=colour, label=label)
+    reach = np.ptp(value_range(values))
+    for index, profile in enumerate(profiles):
+        # By symmetry one cut may repeat another, and would hide it.
+        hides = any(
+            np.allclose(earlier, profile, 0, reach / 100, True) for earlier in profiles[:index]
+        )
+        right.plot(x, profile, "--" if hides else "-", color=colours[index], label=labels[index])
     right.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
     finish_curves(right, field)
+
+
+def variation(values: Array) -> float:
+    return float(np.nansum(abs(np.diff(values))))
 
 
 def draw_slices(field: Field, panels: Sequence[Axes]) -> None:
@@ -138,7 +150,7 @@ def draw_size(field: Field, panel: Axes) -> None:
         values = field.values(*plane.pixels(field.count(MAP_PIXELS * 3 // 4), {}))
     top = value_range(abs(values))[1] or 1e-16
     norm = LogNorm(top / 10**DECADES, top)
-    sizes = abs(values).clip(norm.vmin)
+    sizes = abs(values).clip(top / 10**DECADES)
     if len(field.axes) == 1:
         panel.plot(x, sizes, color=INK, linewidth=1)
         panel.set(yscale="log", ylim=(norm.vmin, 2 * top))
@@ -252,7 +264,7 @@ def draw_solution(
         and problem.time is not None
         and len(problem.unknowns) == 2 <= len(lines)
     ):
-        curves.append(partial(draw_trajectory, *lines[:2]))
+        curves.append(partial(draw_trajectory, lines[0], lines[1]))
     rows: list[Row] = [
         (2, partial(draw_map_and_profiles, field))
         if len(field.axes) == 2

@@ -11,6 +11,9 @@ import numpy as np
 from pinngen.report.fields import Array, Mask, grid_points, space_axes, ticks
 from pinngen.runtime.problem import Problem
 
+RADII, ANGLES = ("r", "R", "\N{GREEK SMALL LETTER RHO}", "radius"), ("θ", "φ", "th", "angle")
+HALF_TURN = math.pi * (1 + 1e-12)
+
 
 def greek(name: str) -> str:
     """The letter for a name such as `theta` or `Omega`, and any other name as it is."""
@@ -22,14 +25,18 @@ def greek(name: str) -> str:
 
 
 def polar_axes(problem: Problem) -> tuple[int, int] | None:
-    """The radius and the first angle, if the problem has both."""
+    """The radius and the first angle, if their names and order leave no doubt.
+
+    Other problems are drawn over their own coordinates.
+    """
     space = space_axes(problem)
     if problem.coordinates == "cartesian" or len(space) < 2:
         return None
-    if problem.coordinates == "cylindrical" and len(space) == 2:
-        has_angle = greek(problem.axes[space[1]].name) in "θφ"
-        return (space[0], space[1]) if has_angle else None
-    return space[0], space[1]
+    radius, angle, *rest = (problem.axes[axis] for axis in space)
+    usual = greek(radius.name) in RADII and greek(angle.name) in ANGLES
+    if problem.coordinates == "spherical":  # the first angle must be the one from pole to pole
+        usual &= angle.length <= HALF_TURN and all(axis.length > HALF_TURN for axis in rest)
+    return (space[0], space[1]) if usual else None
 
 
 def in_space(problem: Problem, points: Array) -> tuple[list[str], Array]:

@@ -28,7 +28,9 @@ parameters: {k: {range: [1, 3]}}
 equations: y' = -k*y
 conditions: y(0) = 1
 """
-ENDLESS = DECAY.replace("{range: [1, 3]}", "1") + "training: {stages: {method: adam, steps: 100000000}}"
+ENDLESS = (
+    DECAY.replace("{range: [1, 3]}", "1") + "training: {stages: {method: adam, steps: 100000000}}"
+)
 
 pytestmark = pytest.mark.skipif(not BROWSER, reason="no Chromium or Chrome is on PATH")
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 import yaml
 
+import pinngen
 from pinngen import InputError
 from pinngen.export.grids import grid_lines, write_table, write_vtk
 from pinngen.export.program import write_program
@@ -176,3 +177,22 @@ def test_the_schema_admits_the_examples_and_explains_every_key():
         validator.validate(spec)
         assert not validator.is_valid(spec | {"equation": "u = 0"})
     assert all(key["description"] for key in schema["properties"].values())
+
+
+def test_a_complex_unknown_is_a_complex_array():
+    spec = {"domain": {"t": [0, 1]}, "unknowns": "z(t)", "complex": "z"}
+    solution = pinngen.solve(spec | {"equations": "z' = I*z", "conditions": "z(0) = 1"})
+    assert solution(0.5) == solution["z"](0.5) == pytest.approx(np.exp(0.5j))
+    assert solution["z.im"](0.5) == pytest.approx(np.sin(0.5))
+    assert solution.diff("t")(0.5) == pytest.approx(1j * np.exp(0.5j), rel=1e-5)
+
+
+def test_a_run_keeps_the_file_of_its_polygon(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("corners.csv").write_text("x,y\n0,0\n1,0\n0,1\n")
+    spec = {"domain": {"x": [0, 1], "y": [0, 1]}, "unknowns": "u", "equations": "laplacian(u) = 0"}
+    spec |= {"shapes": {"p": {"polygon": "corners.csv"}}, "geometry": "p"}
+    pinngen.solve(spec | {"conditions": "u = x + 2*y on boundary"}, "run", tolerance=1e-3)
+    Path("corners.csv").unlink()
+    values = pinngen.load("run")([0.25, 1, 0.75], [0.25, 0, 0.75])
+    np.testing.assert_allclose(values, [0.75, 1, np.nan], rtol=1e-3)
