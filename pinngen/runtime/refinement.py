@@ -66,6 +66,7 @@ def highest_degrees(problem: Problem, target: float) -> list[int]:
     axes, digits = len(problem.axes), -math.log10(target)
     unknowns = len(problem.unknowns)
     wanted = min(digits + (3.5 if axes == 2 else 2.5), 16)
+    wanted += 2 * any(unknown.region for unknown in problem.unknowns)
     if axes == 1:
         wanted = min(max(600 / unknowns, 10), 26)
     affordable = (MOST_FEATURES_PER_CELL / unknowns) ** (1 / axes) - 1

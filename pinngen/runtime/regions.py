@@ -20,6 +20,7 @@ from pinngen.runtime.problem import Formula, Jet, Pins, Problem, Term
 from pinngen.runtime.scattered import ScatteredSite, by_place
 
 EXTENSION = "extension"
+SURFACE_BOOST = 2.0
 
 
 def cut_axes(problem: Problem, term: Term) -> list[int]:
@@ -98,9 +99,9 @@ class CutLayout(Layout):
         }
         sites += self.other_sites(term, points)
         cells = grid.cells[groups.cpu().numpy()]
-        return Block(
-            term, points, shares.sqrt(), cells, tuple(sites), {**given}, boost_of(term), cut=True
-        )
+        # A polynomial cannot meet a condition exactly along a curve, so it must not be forced to.
+        boost = SURFACE_BOOST if term.surface else boost_of(term)
+        return Block(term, points, shares.sqrt(), cells, tuple(sites), {**given}, boost, cut=True)
 
     def along(
         self, grid: Grid, axis: int, groups: Tensor, points: Tensor, shares: Tensor

@@ -29,7 +29,9 @@ def shadow_attempt(session: Session, solution: Solution, terms: Sequence[Placed]
     # Constants were rounded, and near a resonance that shows.
     rounded = {name: value * (1 + 1e-15) for name, value in problem.constants.items()}
     problem = problem if solution.cut else replace(problem, constants=rounded)
-    mesh = tuple(replace(line, degree=line.degree - SHADOW_DROP) for line in solution.mesh)
+    # Cut cells have no symmetry to fear, and in three dimensions no degree to spare.
+    drop = 1 if solution.cut and len(solution.mesh) > 2 else SHADOW_DROP
+    mesh = tuple(replace(line, degree=line.degree - drop) for line in solution.mesh)
     if solution.cut and not solution.linear:
         # In a cut cell the highest degrees are not small, so they cannot just be dropped.
         copies = []

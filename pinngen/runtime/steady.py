@@ -185,8 +185,12 @@ class Refinement:
             seeking = seeking if lost or worst > 1e-3 else []
 
     def refined(self, mesh: Mesh, tails: Sequence[Tail], cuts: Sequence[set[float]]) -> Mesh:
-        threshold = max(self.target, MARKED_SHARE * largest_tail(tails))
-        finer = refine_mesh(self.session.problem, mesh, tails, threshold, self.target, self.highest)
+        problem, worst, highest = self.session.problem, largest_tail(tails), self.highest
+        threshold = max(self.target, MARKED_SHARE * worst * (6 if len(mesh) > 2 else 1))
+        if worst > 30 * self.target and any(unknown.region for unknown in problem.unknowns):
+            # A cut cell may hold a singularity outside the domain, which no degree overcomes.
+            highest = [min(top, 9 - len(mesh)) for top in highest]
+        finer = refine_mesh(problem, mesh, tails, threshold, self.target, highest)
         if any(old.degree != new.degree for old, new in zip(mesh, finer, strict=True)):
             return finer
         graded = []
