@@ -42,8 +42,9 @@ from pinngen.runtime.steady import (
 MOST_WINDOWS = 100_000
 DEFAULT_BUDGET = 60.0  # nominal seconds for one march in space and time
 TOO_SHARP = (
-    "The solution has fronts too sharp to follow at this tolerance in the time allowed. Raise "
-    "--max-seconds; if it is a shock, add a small viscosity or use a finite-volume solver."
+    "The solution has more detail than can be followed at this tolerance in the time allowed. "
+    "Give a larger --max-seconds; if it has a shock, add a small viscosity or use a "
+    "finite-volume solver."
 )
 TOO_SENSITIVE = (
     "Small errors grow so fast that float64 cannot follow the solution to the end, as in chaos "
@@ -70,11 +71,11 @@ class WindowedFeatures:
         # Without space, digits are nearly free, and a margin saves a second march.
         target = options.tolerance / (1e3 if len(problem.axes) == 1 else 5)
         budget = 0.4 * options.max_seconds if options.max_seconds < math.inf else DEFAULT_BUDGET
-        floors, last = natural, math.inf
+        floors, last, dearest = natural, math.inf, budget / 25
         while True:
             target = max(target, FINEST_TARGET)
             marches = [
-                March(session, self.axis, origin, end, target, floors, budget)
+                March(session, self.axis, origin, end, target, floors, budget, dearest)
                 for end in (along.low, along.high)
                 if end != origin
             ]
@@ -105,7 +106,10 @@ class WindowedFeatures:
             if session.converged and (not overlooked or accuracy.negligible.any()):
                 return ""
             if hurried:
-                return TOO_SHARP
+                if dearest > budget / 2 or sum(march.work for march in marches) > budget / 6:
+                    return TOO_SHARP
+                dearest *= 4
+                continue
             lost = accuracy.verdict(options.tolerance) == "failed"
             if any(march.inconsistent for march in marches) and estimate > last / 2:
                 return NO_SOLUTION
@@ -133,12 +137,14 @@ class March:
         target: float,
         floors: Tensor,
         budget: float,
+        dearest: float,
     ) -> None:
         problem = session.problem
         self.session, self.axis, self.origin, self.end = session, axis, origin, end
         self.target, self.scales = target, floors
         self.in_space = len(problem.axes) > 1
-        self.budget = budget if self.in_space else math.inf
+        # Nominal seconds for the whole march, and for one factorisation.
+        self.budget, self.dearest = (budget, dearest) if self.in_space else (math.inf, math.inf)
         self.work, self.slack, self.hurried, self.inconsistent = 0.0, 1.0, False, False
         self.highest = highest_degrees(problem, target)
         self.breaks = [axis.breaks for axis in problem.axes]
@@ -286,7 +292,7 @@ class March:
         """The window laid out; or, if it is too dear, None, with the target loosened for good."""
         try:
             attempt = Attempt(self.session, self.session.problem, mesh, terms, start, self.scales)
-            if nominal_seconds(attempt.system) > self.budget / 25 and self.target < 1e-2:
+            if nominal_seconds(attempt.system) > self.dearest and self.target < 1e-2:
                 raise TooLargeError
         except TooLargeError:
             if self.target > 1e-2:
