@@ -146,9 +146,10 @@ class _Prover:
         symbol = self.symbols[axis]
         lower = self.formula(unknown, tuple(n - (i == axis) for i, n in enumerate(orders)))
         # Impulses at a moving front can cancel between derivatives; those at a fixed place cannot.
+        inside = sympy.Piecewise((lower, self.problem.unknowns[unknown].region), (0, True))
         for switch in switches(lower):
             still = switch.free_symbols & set(self.symbols) == {symbol}
-            if still and self.region.jumps(lower, switch, symbol):
+            if still and self.region.jumps(inside, switch, symbol):
                 name = self.problem.unknowns[unknown].name
                 cause = f"the exact {name} is not smooth enough: it, or a derivative, jumps"
                 raise InputError(None, f"{cause} at {shortened(switch)} = 0")

@@ -69,7 +69,7 @@ def first_misfit(
     for symbol, size in sizes.items():
         scale += abs(survey.at(slope_of(term.residual, symbol), values[-1])) * size
     allowed = TOLERANCE * scale + 30 * np.nanmax(np.ptp(residuals, axis=0), initial=0)
-    for row in np.flatnonzero(abs(residuals[-1]) > allowed)[:1]:
+    for row in np.flatnonzero((abs(residuals[-1]) > allowed) | np.isnan(residuals[-1]))[:1]:
         return {symbols[a]: points[symbols[a]][row] for a in term.free}, residuals[-1, row]
     return None
 

@@ -112,7 +112,15 @@ def _conditional(scope: Scope, node: Node) -> Value:
 def _comparison(scope: Scope, node: Node) -> Value:
     sides = [scope.real(part, "a side of a comparison") for part in node.children[::2]]
     links = zip(node.children[1::2], sides, sides[1:], strict=False)
-    return sympy.And(*[construct(_RELATIONS[link.value], a, b) for link, a, b in links])
+    return sympy.And(*[_compared(scope, link.value, a, b) for link, a, b in links])
+
+
+def _compared(scope: Scope, relation: str, left: sympy.Expr, right: sympy.Expr) -> sympy.Basic:
+    """`abs(x) < a` becomes two comparisons, which show where it changes."""
+    if isinstance(left, sympy.Abs) and relation[0] in "<>" and not scope.varying(right):
+        join = sympy.And if relation[0] == "<" else sympy.Or
+        return join(*(construct(_RELATIONS[relation], s * left.args[0], right) for s in (1, -1)))
+    return construct(_RELATIONS[relation], left, right)
 
 
 def _both(scope: Scope, node: Node) -> Value:

@@ -1,6 +1,6 @@
 """The closure of a region, its sides at a surface, and the pieces of its boundary."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,10 +46,18 @@ class Geometry:
         held = {symbols[axis]: self.survey.number(value) for axis, value in fixed.items()}
         return bool(self.survey.at(test, self.survey.witnesses(test, held)).any())
 
-    def jumps(self, value: sympy.Expr, level: sympy.Expr) -> bool:
-        """Whether the difference across a surface stays as the two sides draw closer."""
+    def jumps(
+        self, value: sympy.Expr, level: sympy.Expr, loose: Set[sympy.Symbol] = frozenset()
+    ) -> bool:
+        """Whether the difference across a surface stays as the two sides draw closer.
+
+        The `loose` parameters may come to have other values.
+        """
         survey = self.survey
         points = self.points_on(Patch(level, self.closure))
+        for test in value.atoms(sympy.Rel, sympy.sign):
+            loose = loose - test.free_symbols
+        points |= survey.shaken(loose)
         a, b, c, d = (survey.at(value, survey.aside(level, points, n)) for n in (-99, 99, -1, 1))
         return bool((abs(c - d) > np.maximum(abs(a - b) / 2, 1e-13 * abs(c))).any())
 
@@ -84,7 +92,7 @@ class Geometry:
 
         def close(level: sympy.Expr) -> Boolean:
             # What is cut away flush with a face must not leave a film there.
-            clamped = {}
+            clamped: dict[sympy.Symbol, sympy.Expr] = {}
             for symbol, inward, inner, points in self._flush(level) if trim else ():
                 if (survey.at(level, points | {symbol: float(inner)}) > 0).sum() > 1:
                     bound = sympy.Max if inward > 0 else sympy.Min

@@ -98,9 +98,12 @@ class Impulses:
             cause = f"this is the derivative of what jumps at {shortened(switch)} = 0"
             fix = "smooth the step, with tanh for instance, or place it by a test such as x < 0.5"
             raise InputError(None, f"{cause}, which is not a fixed interface", fix)
+        # Two materials that start out alike are still two: a constant may be learned or overridden.
+        is_flux = any(any(jet.orders) for jet in jets.values())
+        loose = value.free_symbols & (scope.values if is_flux else scope.learned).keys()
         for test in tests:
             if any(
-                level.has(coordinate) and scope.geometry.jumps(value, level)
+                level.has(coordinate) and scope.geometry.jumps(value, level, loose)
                 for level in levels_of(test)
             ):
                 yield test

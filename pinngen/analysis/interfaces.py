@@ -32,7 +32,7 @@ class Interface:
         self.materials, self.sides, self.patch = materials, sides, patch
         self.scope, self.table = materials.scope, materials.old
         self.impulses, self.survey = self.scope.impulses, materials.geometry.survey
-        self.points = materials.geometry.points_on(patch)
+        self.points = materials.geometry.points_on(patch) | self.survey.shaken(self.scope.learned)
         axes = sorted(self.table.axes_of(patch.level))
         self.normal = {axis: self.table.normal(patch.level, axis) for axis in axes}
         self.continuous: dict[int, int] = {}  # how many normal derivatives, the value counting

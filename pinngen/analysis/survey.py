@@ -1,6 +1,6 @@
 """Finds points on surfaces and in regions, which decide what touches what and what is empty."""
 
-import math
+import zlib
 from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any, TypeAlias
@@ -39,6 +39,10 @@ def count(points: Points) -> int:
     return len(next(iter(points.values())))
 
 
+def _arbitrary(symbol: sympy.Symbol) -> float:
+    return 0.6 + 0.7 * zlib.crc32(symbol.name.encode()) / 2**32
+
+
 class Survey:
     """What is known in numbers about the surfaces of one spec."""
 
@@ -57,9 +61,12 @@ class Survey:
         values = {}
         for symbol in expression.free_symbols - points.keys():
             known = self.held.get(symbol)
-            arbitrary = 0.6 + sum(map(ord, symbol.name)) * math.pi % 0.7
-            values[symbol] = arbitrary if known is None else float(known)
+            values[symbol] = _arbitrary(symbol) if known is None else float(known)
         return array_value(expression, values | points)
+
+    def shaken(self, parameters: Iterable[sympy.Symbol]) -> Points:
+        """Other values for parameters, so that none equals another, or zero, by chance."""
+        return {s: np.array(float(self.held[s] or 1) * _arbitrary(s)) for s in parameters}
 
     def number(self, constant: sympy.Expr) -> float:
         return float(self.at(constant, {}))

@@ -71,6 +71,9 @@ def print_body(
         pending += part.args if uses[part] == 1 else ()
     body = Body(Namespace(names[symbol] for symbol in expression.free_symbols), uses)
     result = Printer(names, backend, place, body).print(expression)
+    last = f"{result.text} = "
+    if body.statements and body.statements[-1].startswith(last):
+        result = Code(body.statements.pop().removeprefix(last))
     return [*body.statements, f"return {result.text}"]
 
 

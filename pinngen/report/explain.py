@@ -235,4 +235,9 @@ def _plan(problem: Problem, plan: Plan) -> Iterator[str]:
     for coordinate, breaks in zip(problem.coordinates, plan.breaks, strict=False):
         if breaks:
             places = ", ".join(map(written, breaks))
-            yield from _wrap(f"The given values are not smooth at {coordinate.symbol} = {places}.")
+            why = (
+                "The first mesh is cut"
+                if any(problem.landmarks)
+                else "The given values are not smooth"
+            )
+            yield from _wrap(f"{why} at {coordinate.symbol} = {places}.")

@@ -93,6 +93,13 @@ three layers:
   conditions: [u(0) = 0, k(3)*u'(3) = 4]
   exact: {u: 4*x if x < 1 else 2*x + 2 if x < 2 else x + 4}
 
+middle layer:
+  domain: {x: [-2, 2]}
+  geometry: box
+  equations: ((1 if abs(x) < 1 else 2)*u')' = 0
+  conditions: u = 3*sign(x) on boundary
+  exact: {u: 2*x if abs(x) < 1 else x + sign(x)}
+
 density outside the derivative:
   domain: {x: [-1, 1]}
   definitions: {rho: 1 + 3*Heaviside(x)}

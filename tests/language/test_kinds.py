@@ -99,6 +99,17 @@ def test_columns_and_outputs_come_from_the_piece_that_is_there(compiled, linked)
     assert found == {k: pytest.approx(v) for k, v in (expected | {"power": [0.25, 0.5]}).items()}
 
 
+@pytest.mark.parametrize("second", [1, {"guess": 1}])
+def test_materials_that_start_out_alike_are_still_split(compiled, second):
+    problem = compiled(
+        domain={"x": [-1, 1]},
+        parameters={"a": 1, "b": second},
+        equations="((a if x < 0 else b)*u')' = 0",
+        conditions=["u(-1) = 0", "u(1) = 1", "u'(1) = 1/2"],
+    ).problem
+    assert str(problem.terms[-1].residual) == "-a*u[1]_x + b*u[2]_x"
+
+
 def test_a_range_becomes_the_last_axis(compiled, linked):
     problem = linked(compiled(**SOLVED["any conductivity"]))
     assert [(a.name, a.parametric) for a in problem.axes] == [("x", False), ("k", True)]

@@ -80,7 +80,7 @@ def _findings(linear: Linearised, structure: Structure, problem: Problem) -> Ite
         supplied = any(finding.axis not in term.free for term in constraints)
         if not {"missing": supplied, "excess": derived}.get(finding.kind):
             yield finding
-    yield from check_homogeneous(Linearised(problem) if problem.whole else linear)
+    yield from check_homogeneous(Linearised(within_ranges(problem)) if problem.whole else linear)
 
 
 def _local_findings(linear: Linearised, structure: Structure, split: bool) -> Iterator[Finding]:

@@ -97,7 +97,8 @@ class Linearised:
     def _inner(self) -> list[Values]:
         geometry = self.problem.geometry
         inside = (point for point in self._spread(MOST_TRIED) if rough_value(geometry, point))
-        return list(islice(inside, INNER_POINTS)) or [self.at(self.problem.boundary[0].point)]
+        boundary = (self.problem.whole or self.problem).boundary
+        return list(islice(inside, INNER_POINTS)) or [self.at(boundary[0].point)]
 
     def _spread(self, count: int) -> Iterator[Values]:
         for index in range(1, count + 1):
