@@ -139,7 +139,9 @@ def table(header, rows):
 
 
 def percent(scores):
-    return f"{100 * scores['error']:.3g}"
+    """The error, and for a field its intersection over union."""
+    overlap = f" / {100 * scores['iou']:.0f}" if "iou" in scores else ""
+    return f"{100 * scores['error']:.3g}{overlap}"
 
 
 def compare_methods(study):

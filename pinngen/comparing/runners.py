@@ -14,6 +14,7 @@ from pinngen.codegen import link_solver, render
 from pinngen.comparing.plots import draw_sampler
 from pinngen.comparing.variants import Variant
 from pinngen.compiler import compile_spec
+from pinngen.operators.extra import reporting_faults
 from pinngen.report.picture import png_of
 from pinngen.runtime.files import replacing
 from pinngen.runtime.formulas import apply_formula, evaluate, pinned
@@ -49,7 +50,13 @@ class Runner(Protocol):
 
 def runner_for(variant: Variant) -> Runner:
     """Raises `InputError` if the variant is not a valid spec."""
-    return SolveRunner(variant)
+    spec = variant.spec()
+    if not spec.operator:
+        return SolveRunner(variant)
+    with reporting_faults():
+        from pinngen.operators.comparing import InversionRunner  # needs the extra
+
+        return InversionRunner(spec)
 
 
 class SolveRunner:

@@ -207,8 +207,21 @@ def test_the_manuals_example(tmp_path, monkeypatch, family):
     module = link_operator(family(yaml.safe_load(text)))
     for program, *words in map(shlex.split, blocks[1].splitlines()):
         if program == "python":
+            assert Path(words[0]).is_file()
             assert module.main(words[1:]) == 0
-        elif words[0] != "build":
+        else:
             assert pinngen(*words).exit_code == 0
     for row in csv.DictReader(Path("estimates.csv").read_text().splitlines()):
         assert float(row["nu"]) == pytest.approx(h5py.File(row["file"]).attrs["nu"], rel=1e-3)
+
+
+def test_compare_sweeps_the_settings_on_shared_data(spec, burgers):
+    few = {"values": 2, "held_out_values": 1, "trajectories": 1, "tolerance": 1e-4}
+    Path(spec).write_text(yaml.safe_dump(burgers(simulate=few), sort_keys=False))
+    vary = "operator.training.encoder=resnet,deeponet"
+    assert pinngen("compare", spec, "--vary", vary, "--seeds", 1, "--out", "study").exit_code == 0
+    rows = list(csv.DictReader(Path("study/runs.csv").read_text().splitlines()))
+    assert [row["variant"] for row in rows] == ["encoder=resnet", "encoder=deeponet"]
+    assert rows[0]["test network"] != rows[1]["test network"]
+    assert all(float(row["extreme refined"]) < 0.01 for row in rows)
+    assert len(list(Path("study").glob("data-*"))) == 1
