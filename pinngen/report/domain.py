@@ -70,9 +70,10 @@ def draw_domain(problem: Problem, texts: Mapping[str, str]) -> Figure:
         handles.append(Line2D([], [], color=colour, marker="o", linestyle="", label=text))
     if len(axes) == 3:
         panel.set_aspect("equal")
+        panel.set_anchor("W")
         panel.locator_params(nbins=4)
     if handles:
-        figure.legend(handles=handles, loc="outside right center")
+        figure.legend(handles=handles, loc="outside right upper")
     return figure
 
 

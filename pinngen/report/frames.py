@@ -56,7 +56,6 @@ def film_of(field: Field, count: int) -> dict[str, Any]:
         film = {"labels": plane.labels, "extent": plane.extent, "colours": colours}
         film |= {"aspect": plane.aspect}
         low, high = style["norm"].vmin, style["norm"].vmax
-    high = high if high > low else low + (abs(low) or 1.0)
     steps = np.nan_to_num(((values - low) / (high - low) * (GAP - 1)).round(), nan=GAP)
     sliders = [
         {"name": greek(problem.axes[a].name), "stops": stops[a].tolist(), "time": a == problem.time}

@@ -86,7 +86,9 @@ def finish_curves(panel: Axes, field: Field) -> None:
 
 
 def draw_curve(field: Field, panel: Axes) -> None:
-    panel.plot(*curve_of(field, {}), color=INK)
+    x, values = curve_of(field, {})
+    panel.update_datalim([(x[0], end) for end in value_range(values)])
+    panel.plot(x, values, color=INK)
     finish_curves(panel, field)
 
 
@@ -148,7 +150,7 @@ def draw_size(field: Field, panel: Axes) -> None:
     else:
         plane = Plane(field.problem, *field.axes[:2])
         values = field.values(*plane.pixels(field.count(MAP_PIXELS * 3 // 4), {}))
-    top = value_range(abs(values))[1] or 1e-16
+    top = value_range(abs(values))[1]
     norm = LogNorm(top / 10**DECADES, top)
     sizes = abs(values).clip(top / 10**DECADES)
     if len(field.axes) == 1:
@@ -210,18 +212,21 @@ def add_colour_bar(panel: Axes, image: AxesImage) -> Axes:
 
 
 def value_range(values: Array) -> tuple[float, float]:
+    """Widened for a field that is constant but for rounding, which would look like a signal."""
     finite = values[np.isfinite(values)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    reach = max(-low, high)
+    margin = (1e-2 * reach or 1e-16) if high - low <= 1e-9 * reach else 0.0
+    return low - margin, high + margin
 
 
 def colouring(values: Array) -> dict[str, Any]:
-    """Red and blue about zero for a field that swings both ways. Rounding is not magnified."""
+    """Red and blue about zero for a field that swings both ways."""
     low, high = value_range(values)
     reach = max(-low, high)
     if min(-low, high) > 0.2 * reach:
         return {"cmap": "RdBu_r", "norm": Normalize(-reach, reach)}
-    margin = (1e-3 * reach or 1.0) if high - low <= 1e-9 * reach else 0.0
-    return {"cmap": "viridis", "norm": Normalize(low - margin, high + margin)}
+    return {"cmap": "viridis", "norm": Normalize(low, high)}
 
 
 def rows_of_singles(drawers: Sequence[Callable[[Axes], None]], width: int = 0) -> list[Row]:

@@ -97,6 +97,19 @@ def test_a_standalone_run_gets_its_spec_from_the_solvers_folder(pinngen):
     assert values()["y"] == pytest.approx(math.exp(-1), rel=1e-5)
 
 
+def test_a_report_never_draws_other_data_than_were_fitted(pinngen):
+    text = Path("decay.yaml").read_text().replace("k: 1", "k: {guess: 1}")
+    Path("decay.yaml").write_text(text + "data: {file: own.csv, noise: 0.01}")
+    Path("own.csv").write_text("t,y\n1,0.37\n2,0.135\n")
+    Path("other.csv").write_text("t,y\n1,0.135\n2,0.018\n")
+    runpy.run_path(str(api.build("decay.yaml") / "solver.py"))["train"]("run", data="other.csv")
+    assert "fit.png" not in pinngen("report run")
+    assert "fit.png" in pinngen("report run --data other.csv")
+    solution = api.load("run")
+    assert solution.parameters["k"] == pytest.approx(2, rel=0.01)
+    assert "&lt;td&gt;2.00" in solution._repr_html_()
+
+
 def test_an_operator_spec_is_built_and_other_commands_say_what_to_run(pinngen):
     Path("kdv.yaml").write_bytes((ROOT / "specs/operators/kdv.yaml").read_bytes())
     pinngen("build kdv.yaml")
@@ -113,7 +126,8 @@ def test_only_a_finished_fit_calls_a_constant_undetermined():
 
 
 def test_check_and_verify(pinngen):
-    assert "y' = -k*y" in pinngen("check decay.yaml")
+    assert "y' = -k*y" in pinngen("check decay.yaml --draw domain.svg")
+    assert "y(0) = 1" in Path("domain.svg").read_text("utf-8")
     assert "equation" in pinngen("verify decay.yaml")
 
 

@@ -141,6 +141,7 @@ def test_the_parameter_table_rounds_to_the_error_bar():
             "b": {"value": 0.0, "std": None, "at_bound": True},
         },
         "correlations": {"k": {"b": -0.9512}},
+        "observations": [],
     }
     assert [line.split() for line in describe_fit(summary)][1:] == [
         ["k", "0.02000", "0.00016"],
