@@ -11,7 +11,7 @@ GROWTH_POINTS = 12
 
 
 def growth_rates(system: System, weights: Tensor, axis: int) -> Tensor:
-    """At some points, the complex rates of disturbances that are uniform along the other axes.
+    """The complex rates `(points, modes)` of disturbances that are uniform along the other axes.
 
     A long window damps every mode that it cannot resolve, the growing ones too, and a shadow
     would do the same. Empty where the equations do not give each unknown's highest derivative.
@@ -20,7 +20,7 @@ def growth_rates(system: System, weights: Tensor, axis: int) -> Tensor:
     blocks = [block for block in system.blocks if block.term.kind == "equation"]
     orders = [own[axis] for own in equation_orders(problem)]
     if len(blocks) != len(orders) or len({block.shares.shape for block in blocks}) > 1:
-        return weights[:0]
+        return weights.new_zeros(0, 1)
     lower = [(unknown, n) for unknown, order in enumerate(orders) for n in range(order)]
     columns = {
         Jet(unknown, along_one_axis(len(problem.axes), axis, n)): column
@@ -41,4 +41,4 @@ def growth_rates(system: System, weights: Tensor, axis: int) -> Tensor:
         for unknown, n in lower
     ]
     matrices = in_lower[(failed == 0) & highest.flatten(1).isfinite().all(dim=1)][:, following]
-    return torch.linalg.eigvals(matrices).flatten()  # type: ignore[no-any-return]
+    return torch.linalg.eigvals(matrices)  # type: ignore[no-any-return]

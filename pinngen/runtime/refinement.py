@@ -101,15 +101,25 @@ def rough_corners(line: Line, tail: Tail, breaks: Sequence[float]) -> NDArray[np
 
 
 def refine_line(
-    line: Line, tail: Tail, threshold: float, target: float, highest: int, breaks: Sequence[float]
+    line: Line,
+    tail: Tail,
+    threshold: float,
+    target: float,
+    highest: int,
+    reach: int,
+    breaks: Sequence[float],
 ) -> Line:
     """Raise the degree while that is allowed, and then split the marked segments."""
     marked = tail.size > threshold
     if not marked.any():
         return line
+    steps = np.log(target / tail.size[marked]) / np.log(tail.decay[marked].clip(1e-3, 0.9))
+    needed = line.degree + math.ceil(2 * steps.max()) + 1
+    # On a few segments where the weights fall fast, more degrees are cheaper than more cells.
+    if line.segments <= 4 and tail.decay[marked].max() < SLOW_DECAY and needed <= reach:
+        return replace(line, degree=max(line.degree + 2, needed - 2))  # the fall tends to quicken
     if line.degree < highest:
-        steps = np.log(target / tail.size[marked]) / np.log(tail.decay[marked].clip(1e-3, 0.9))
-        return replace(line, degree=min(line.degree + math.ceil(2 * steps.max()) + 1, highest))
+        return replace(line, degree=min(needed, highest))
     one_sided = (abs(tail.lean) > 0.8) & (tail.decay > SLOW_DECAY)
     one_sided |= rough_corners(line, tail, breaks)
     cuts: list[float] = []
@@ -119,7 +129,8 @@ def refine_line(
             fractions = [1 / 4, 1 / 16] if tail.size[segment] > 30 * target else [1 / 4]
             fractions = [1 - f for f in fractions] if tail.lean[segment] > 0 else fractions
         cuts += [float(line.starts[segment] + f * line.widths[segment]) for f in fractions]
-    return replace(line, edges=tuple(sorted([*line.edges, *cuts])))
+    edges = tuple(sorted([*line.edges, *cuts]))
+    return replace(line, edges=edges, degree=highest) if cuts else line
 
 
 def refine_mesh(
@@ -130,8 +141,10 @@ def refine_mesh(
     target: float,
     highest: Sequence[int],
 ) -> Mesh:
+    boxed = len(mesh) == 2 and not any(unknown.region for unknown in problem.unknowns)
+    reach = int(min(20, math.sqrt(MOST_FEATURES_PER_CELL / len(problem.unknowns)))) * boxed
     return tuple(
-        refine_line(line, tail, threshold, target, top, axis.breaks)
+        refine_line(line, tail, threshold, target, top, reach, axis.breaks)
         for line, tail, top, axis in zip(mesh, tails, highest, problem.axes, strict=True)
     )
 

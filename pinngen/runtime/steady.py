@@ -148,7 +148,9 @@ class Refinement:
             session.report("features", describe_mesh(mesh), None, solution.constants())
             inconsistent, lost = solution.inconsistent, solution.leftover > 1e-2
             scales = yardsticks(*solution.spreads(), session.scales.scale, self.target)
-            tails, hidden = attempt.diagnosis.probe(attempt.diagnosis.tails(scales))
+            tails, hidden = attempt.diagnosis.tails(scales), 0.0
+            if largest_tail(tails) < 100 * self.target or patience.work > 0.3:
+                tails, hidden = attempt.diagnosis.probe(tails)
             worst = largest_tail(tails)
             stuck = patience.spent(max(worst, solution.leftover, solution.misfit), solution.work)
             close, slow = worst < 10 * self.target, patience.work > 2 * judged_at + 0.5
@@ -186,19 +188,27 @@ class Refinement:
 
     def refined(self, mesh: Mesh, tails: Sequence[Tail], cuts: Sequence[set[float]]) -> Mesh:
         problem, worst, highest = self.session.problem, largest_tail(tails), self.highest
-        threshold = max(self.target, MARKED_SHARE * worst * (6 if len(mesh) > 2 else 1))
+        threshold = max(
+            self.target, MARKED_SHARE * worst * (6 if len(mesh) > 2 or worst > 1e-2 else 1)
+        )
         if worst > 30 * self.target and any(unknown.region for unknown in problem.unknowns):
             # A cut cell may hold a singularity outside the domain, which no degree overcomes.
             highest = [min(top, 9 - len(mesh)) for top in highest]
         finer = refine_mesh(problem, mesh, tails, threshold, self.target, highest)
-        if any(old.degree != new.degree for old, new in zip(mesh, finer, strict=True)):
+        if any(old.degree < new.degree for old, new in zip(mesh, finer, strict=True)):
             return finer
         graded = []
-        for old, new, own in zip(mesh, finer, cuts, strict=True):
+        for old, new, own, top in zip(mesh, finer, cuts, highest, strict=True):
             taken = old.locate(np.array(sorted(own)))[0]
             added = np.setdiff1d(new.edges, old.edges)
             others = added[~np.isin(old.locate(added)[0], taken)].tolist()
-            graded.append(replace(old, edges=tuple(sorted({*old.edges, *own, *others}))))
+            graded.append(
+                replace(
+                    old,
+                    edges=tuple(sorted({*old.edges, *own, *others})),
+                    degree=min(new.degree, top) if own else new.degree,
+                )
+            )
         return tuple(graded)
 
     def lowered(self, mesh: Mesh) -> Mesh:

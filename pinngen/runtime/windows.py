@@ -307,8 +307,12 @@ class March:
     def longest_window(self, attempt: Attempt) -> float:
         """The longest that resolves every mode that would grow noticeably within this one."""
         rates = growth_rates(attempt.system, attempt.diagnosis.fit.weights, self.axis)
-        growing = rates[rates.real * self.step > 1].abs()
-        return self.highest[self.axis] / 2 / float(growing.max()) if len(growing) else math.inf
+        if not rates.numel():
+            return math.inf
+        growing = (rates.abs() * (rates.real * self.step > 1)).amax(dim=1)
+        # In space, growth at a few points is a front being squeezed, which the tails do show.
+        fastest = float(growing.median() if self.in_space else growing.max())
+        return self.highest[self.axis] / 2 / fastest if fastest else math.inf
 
     def variation(self, solution: Solution) -> Tensor:
         mean, spread = solution.spreads()
