@@ -30,6 +30,7 @@ class Journal:
     def __init__(self, path: Path | None = None, inputs: Mapping[str, Any] | None = None) -> None:
         self.path, self.inputs = path, inputs  # all that the result depends on
         self.entries: dict[str, dict[str, Any]] = {}
+        self.on_disk = False  # a file at `path` may also be an abandoned run's
         self.visits: Counter[str] = Counter()
         self.unsaved, self.next_save = False, time.perf_counter() + CHECKPOINT_SECONDS
 
@@ -59,7 +60,7 @@ class Journal:
 
     def claim(self) -> None:
         """Mark the folder as this run's while it is half written, however short the run."""
-        if self.path and not self.path.exists():
+        if self.path and not self.on_disk:
             self.write(self.path, b"")
 
     def write(self, path: Path, body: bytes) -> None:
@@ -76,6 +77,7 @@ class Journal:
                 f"Cannot write {path}: {error.strerror}. What was saved before is intact: "
                 "make room, and run again with --resume."
             ) from None
+        self.on_disk = True
 
     def restore(self, content: bytes, path: Path, device: str) -> None:
         """Take over the entries of a checkpoint. No code in it is run."""
@@ -100,3 +102,4 @@ class Journal:
             raise
         except Exception as error:  # damage can surface as any error of the unpickler
             raise UsageError(f"{path} is damaged. Restore a copy, or {afresh}") from error
+        self.on_disk = True

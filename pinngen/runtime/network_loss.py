@@ -15,8 +15,13 @@ from pinngen.runtime.taylor import LinearLayer, TaylorPass
 
 BATCH_POINTS = 1024  # keeps a pass in the cache, and bounds the part of the Jacobian in memory
 GRAM_PANEL = 128
+ACCELERATED_SIZES = 8  # times both of these, since a GPU wants few and large operations
 
 Passes = list[dict[int, TaylorPass]]  # by place, then by tower
+
+
+def size_for_device(size: int, tensor: Tensor) -> int:
+    return size if tensor.is_cpu else ACCELERATED_SIZES * size
 
 
 def terms_by_place(problem: Problem) -> list[tuple[Term, ...]]:
@@ -78,9 +83,10 @@ class NetworkLoss:
         model: NetworkModel,
         samples: Sequence[TermSample],
         learned: Sequence[str] = (),
-        batch_points: int = BATCH_POINTS,
+        batch_points: int | None = None,
     ) -> None:
         self.model, self.learned = model, learned
+        batch_points = batch_points or size_for_device(BATCH_POINTS, model.weights)
         self.batches = [self.prepare(part) for s in samples for part in s.split(batch_points)]
 
     def prepare(self, sample: TermSample) -> LossBatch:
@@ -166,7 +172,8 @@ class LinearisedLoss:
         """`J.T @ J`. Only the lower triangle is filled, which halves the work."""
         count = len(self.model.weights) + len(self.learned)
         gram = self.residuals.new_zeros(count, count)
-        buffer = self.residuals.new_empty(count * BATCH_POINTS)
+        most = max(len(batch.sample.points) for batch, _, _ in self.batches)
+        buffer, width = gram.new_empty(count * most), size_for_device(GRAM_PANEL, gram)
         for batch, passes, slopes in self.batches:
             columns = buffer[: count * len(batch.sample.points)].view(count, -1)
             targets = self.model.layers(columns)
@@ -178,8 +185,8 @@ class LinearisedLoss:
                     target[1].add_(adjoint[:, :1])
                 for index, slope in self.of_learned(of_term):
                     columns[index] = slope
-                for start in range(0, count, GRAM_PANEL):
-                    panel = slice(start, start + GRAM_PANEL)
+                for start in range(0, count, width):
+                    panel = slice(start, start + width)
                     gram[start:, panel].addmm_(columns[start:], columns[panel].T)
         return gram
 

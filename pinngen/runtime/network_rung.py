@@ -23,6 +23,7 @@ from pinngen.runtime.session import Candidate, OutOfTimeError, Session
 NETWORK_DEPTH = 4
 NETWORK_WIDTHS = 10, 14, 20, 28
 MOST_WEIGHTS = 5000  # the Gram matrix and its factor then take 400 MB
+ACCELERATED_WIDTHS, MOST_ACCELERATED_WEIGHTS = (*NETWORK_WIDTHS, 40, 56), 12_000  # 2.3 GB
 NETWORK_FLOOR = 1e-8  # about the least error that the normal equations allow
 HOPED_GAIN = 10.0  # in the error, from one width to the next
 
@@ -82,10 +83,15 @@ class NetworkTraining:
             self.best = self.model
 
     def grow_until_spent(self, target: float) -> str:
-        for stage, width in enumerate(NETWORK_WIDTHS):
+        widths, most = (
+            (NETWORK_WIDTHS, MOST_WEIGHTS)
+            if self.model.weights.is_cpu
+            else (ACCELERATED_WIDTHS, MOST_ACCELERATED_WEIGHTS)
+        )
+        for stage, width in enumerate(widths):
             if stage:
                 self.model = self.best.widened([width] * NETWORK_DEPTH, self.session.generator)
-                if len(self.model.weights) > MOST_WEIGHTS:
+                if len(self.model.weights) > most:
                     break
             before = self.best_misfit
             # The first width is cheap, and has the plateaus of a start to cross.
@@ -96,7 +102,7 @@ class NetworkTraining:
             if not 0 < self.best_misfit < before / STALL_GAIN:
                 return "The deep network stopped improving."
             gain = before / self.best_misfit if stage else HOPED_GAIN
-            reach = min(self.estimate, 1.0) / gain ** (len(NETWORK_WIDTHS) - 1 - stage)
+            reach = min(self.estimate, 1.0) / gain ** (len(widths) - 1 - stage)
             if reach > target:
                 return "A larger deep network was not on course to do better."
         return "The largest deep network stopped improving."

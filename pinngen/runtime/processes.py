@@ -58,7 +58,7 @@ class Processes:
         return int(values)
 
     def from_first(self, make: Callable[[], Broadcast]) -> Broadcast:
-        """What the first process makes, or its refusal. Only that one needs the run's folder."""
+        """What the first process makes, or its refusal."""
         box: list[Any] = [None]
         try:
             box[0] = None if self.rank else make()

@@ -66,7 +66,10 @@ def compiled(spec):
 
 
 def values(model):
-    return model(torch.linspace(0, 2, 50, dtype=torch.float64)[:, None]).detach()
+    return model.cpu()(torch.linspace(0, 2, 50, dtype=torch.float64)[:, None]).detach()
+
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def ctrl_c_at(report):
@@ -87,8 +90,9 @@ def terminal():
     signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 @pytest.mark.parametrize("plan", PLANS)
-def test_ctrl_c_leaves_a_usable_run_that_resumes_exactly(plan, tmp_path, monkeypatch):
+def test_ctrl_c_leaves_a_usable_run_that_resumes_exactly(plan, device, tmp_path, monkeypatch):
     spec, rungs, tolerance, (owner, name) = PLANS[plan]
     solver, steps, reports = link_solver(*compiled(spec)), [], []
     step = getattr(owner, name)
@@ -97,7 +101,8 @@ def test_ctrl_c_leaves_a_usable_run_that_resumes_exactly(plan, tmp_path, monkeyp
     def train(out, **options):
         steps.clear()
         ladder = rungs or solver.ladder()
-        return train_run(solver.define, ladder, tmp_path / out, tolerance=tolerance, **options)
+        options |= {"tolerance": tolerance, "device": device}
+        return train_run(solver.define, ladder, tmp_path / out, **options)
 
     whole, all_steps = train("whole", listener=reports.append), len(steps)
     with pytest.raises(KeyboardInterrupt, match="--resume"):
@@ -171,9 +176,10 @@ def run_script(script, folder, *arguments, launcher=()):
         (folder / f"{name}.py").write_text(render(*compiled(spec))["solver.py"])
     (folder / "script.py").write_text(script)
     command = [sys.executable, *launcher, "script.py", *map(str, arguments)]
-    loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    # Loopback only; and no GPU, whose autograd threads would not survive a fork.
+    local = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(
-        command, cwd=folder, env=os.environ | loopback, capture_output=True, text=True, timeout=300
+        command, cwd=folder, env=os.environ | local, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -192,7 +198,7 @@ for solver in automatic, recipe:
     for trial, moments in enumerate(sys.argv[1:]):
         for moment in moments.split(","):
             if child := os.fork():
-                os.waitpid(child, 0)
+                assert os.waitpid(child, 0)[1] in (0, signal.SIGKILL)
                 continue
             kill = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
             if moment[0].isdigit():
