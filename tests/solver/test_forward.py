@@ -93,7 +93,9 @@ def test_a_stiff_system(solve, at):
 
 def test_values_that_disagree_at_a_corner(solve, at):
     conditions = ["u = 900 on t = 0", "u = 20 on x = 0", "u = 900 on x = 0.5"]
-    result = solve(spec({"x": [0, 0.5], "t": [0, 60]}, "u_t = 1.2e-5*u_xx", conditions), tolerance=1e-4)
+    result = solve(
+        spec({"x": [0, 0.5], "t": [0, 60]}, "u_t = 1.2e-5*u_xx", conditions), tolerance=1e-4
+    )
     x, t = np.random.default_rng(0).uniform([0, 1], [0.1, 60], (200, 2)).T
     assert result.summary["verdict"] == "converged"
     assert at(result, x, t)[:, 0] == pytest.approx(20 + 880 * erf(x / np.sqrt(4.8e-5 * t)), abs=0.5)
@@ -180,9 +182,9 @@ def test_a_blow_up_is_named_and_the_solution_before_it_kept(solve, at):
     assert np.isfinite(at(result, [2.0])).all()
 
 
-@pytest.mark.parametrize("equation", ["u'' + 4*exp(u) = 0", "u'' + pi^2*u = 1"])
+@pytest.mark.parametrize("equation", ["u'' + pi^2*u = 1", "u'' + 4*exp(u) = 0"])
 def test_a_problem_with_no_solution_fails(solve, equation):
-    summary = solve(spec(UNIT, equation, "u = 0 on boundary")).summary
+    summary = solve(spec(UNIT, equation, "u = 0 on boundary"), tolerance=1e-2).summary
     assert summary["verdict"] == "failed"
 
 
@@ -191,3 +193,20 @@ def test_the_time_cap_leaves_a_finite_model_and_says_so(solve, at):
     assert result.summary["verdict"] == "failed"
     assert "--max-seconds" in result.summary["reason"]
     assert np.isfinite(at(result, [1.0], [1.0])).all()
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-6])
+def test_growth_from_below_the_tolerance_is_not_damped(solve_exactly, tolerance):
+    dip = spec({"t": [0, 2]}, "u' = 60*(t - 1)*u", "u(0) = 1", "exp(30*t*(t - 2))")
+    solve_exactly(dip, tolerance=tolerance)
+
+
+def test_a_value_meeting_a_flux_on_one_face(solve_exactly):
+    conditions = [
+        "u = g on x = -1 or x = 1 or y = 1",
+        "u = 0 on y = 0 and x < 0",
+        "dn(u) = 0 on y = 0 and x > 0",
+    ]
+    crack = {"g": "sqrt((sqrt(x^2 + y^2) + x)/2)"}
+    domain = {"x": [-1, 1], "y": [0, 1]}
+    solve_exactly(spec(domain, "laplacian(u) = 0", conditions, "g", definitions=crack), 1e-3)

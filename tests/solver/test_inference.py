@@ -45,7 +45,9 @@ def test_the_fit_and_its_band_are_those_of_classical_least_squares(fit_decay):
     assert found["std"] == pytest.approx(covariance[0, 0] ** 0.5, rel=0.05)
     slopes = np.exp(-k * TIMES)[:, None] * np.column_stack([-start * TIMES, TIMES**0])
     band = np.sqrt(np.sum(slopes @ covariance * slopes, axis=1))
-    assert result.model.band(torch.tensor(TIMES)[:, None])[:, 0].numpy() == pytest.approx(band, rel=0.2)
+    assert result.model.band(torch.tensor(TIMES)[:, None])[:, 0].numpy() == pytest.approx(
+        band, rel=0.2
+    )
 
 
 def test_the_noise_is_estimated_per_degree_of_freedom(fit_decay):
