@@ -50,7 +50,7 @@ def fitting_matrix(degree: int) -> Reals:
     """Maps values at the Gauss nodes to Legendre coefficients."""
     nodes, weights = gauss_rule(degree + 1)
     table = legendre_table(np.array(nodes), degree, 0)
-    return table.T * weights / mean_squares(degree)[:, None]
+    return np.asarray(table.T * weights / mean_squares(degree)[:, None], dtype=np.float64)
 
 
 @cache
@@ -103,9 +103,10 @@ def feature_table(
 @cache
 def smooth_moments(counts: tuple[int, ...]) -> Reals:
     """Maps weighted values on a cell's Gauss grid to the lower half of their Legendre moments."""
-    table = np.ones((1, 1))
+    table: Reals = np.ones((1, 1))
     for count in counts:
         nodes, weights = gauss_rule(count)
         line = legendre_table(np.array(nodes), count // 2, 0)
-        table = np.kron(table, line * np.sqrt(weights[:, None] / mean_squares(count // 2)))
+        line *= np.sqrt(weights[:, None] / mean_squares(count // 2))
+        table = np.kron(table, line).astype(np.float64)
     return table

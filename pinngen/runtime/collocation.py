@@ -203,7 +203,8 @@ class System:
             tangents = [site.tangent(weights, slopes) for site in block.sites]
             # A term with no slope at all must still count as unmet.
             floor = (1e-9 * residual.abs().amax(dim=1, keepdim=True) + TINY).expand(-1, 4)
-            fine, middle, coarse, smooth = sum((t.sizes for t in tangents), floor).split(1, dim=1)
+            sizes = floor + sum(tangent.sizes for tangent in tangents)
+            fine, middle, coarse, smooth = torch.split(sizes, 1, dim=1)
             if block.term.kind == "equation":
                 own = (fine / coarse * ((coarse / middle) ** self.discount).clamp(min=1e-8))[:, 0]
                 emphasis[block.cells] = emphasis[block.cells].maximum(own)

@@ -87,7 +87,7 @@ class Cut:
         """The cut boxes, up to `count` points in each, and which of those are not padding."""
         order = self.urgency.argsort()
         order = order[self.boxes[order].argsort(stable=True)]
-        boxes, totals = self.boxes.unique(return_counts=True)
+        boxes, totals = torch.unique(self.boxes, return_counts=True)
         ranks = torch.arange(min(count, int(totals.max())), device=boxes.device)
         picks = (totals.cumsum(dim=0) - totals)[:, None] + ranks % totals[:, None]
         return boxes, self.points[order[picks]], ranks < totals[:, None]

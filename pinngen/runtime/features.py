@@ -78,7 +78,7 @@ class FeatureModel(Model):
         windows = torch.searchsorted(points.new_tensor(self.seams), along, right=True)
         order = windows.argsort()
         counts = windows.bincount(minlength=len(self.meshes)).tolist()
-        groups = points[order].split(counts)
+        groups = torch.split(points[order], counts)
         restore = order.argsort()
         found: dict[Jet, Tensor] = {}
         for unknown in dict.fromkeys(jet.unknown for jet in jets):
@@ -87,7 +87,7 @@ class FeatureModel(Model):
             for window in (window for window, count in enumerate(counts) if count):
                 function = self.function(window, unknown)
                 features = math.prod(line.degree + 1 for line in function.mesh)
-                for chunk in groups[window].split(GATHERED_WEIGHTS // features + 1):
+                for chunk in torch.split(groups[window], GATHERED_WEIGHTS // features + 1):
                     parts.append(torch.stack(function.at(chunk, [jet.orders for jet in own])))
             found.update(zip(own, torch.cat(parts, dim=1)[:, restore], strict=True))
         return [found[jet] for jet in jets]

@@ -83,7 +83,7 @@ def normal_component(problem: Problem, normal: Normal, points: Tensor) -> Tensor
         (rise,) = torch.autograd.grad(
             apply_formula(problem, normal.level, inputs, {}).sum(), inputs
         )
-    return rise[..., normal.axis] / rise.norm(dim=-1)
+    return rise[..., normal.axis] / rise.square().sum(dim=-1).sqrt()
 
 
 def inside_test(problem: Problem, formula: Formula) -> Inside:
@@ -98,9 +98,9 @@ def inside_test(problem: Problem, formula: Formula) -> Inside:
 
 def evaluate(problem: Problem, formula: Formula, provider: Provider, points: Tensor) -> Tensor:
     """The formula at points `(n, coordinates)`, with its jets taken from the provider."""
-    known: dict[Input, Tensor] = {**take_jets(provider, points, formula.jets)}
+    known: dict[Input, Tensor] = dict(take_jets(provider, points, formula.jets).items())
     for integral in formula.integrals:
-        chunks = points.split(max(1, 256 // 64 ** (len(integral.variables) - 1)))
+        chunks = torch.split(points, max(1, 256 // 64 ** (len(integral.variables) - 1)))
         known[integral] = torch.cat([integrate(problem, integral, provider, c) for c in chunks])
     return apply_formula(problem, formula, points, known)
 
@@ -109,7 +109,7 @@ def integrate(problem: Problem, integral: Integral, provider: Provider, points: 
     panels = 8 if len(integral.variables) == 1 else 1
     edges = [(*np.linspace(a.low, a.high, panels + 1), *a.breaks) for a in problem.axes]
     spread, variables, rule = quadrature(problem, integral, points, edges, 32)
-    known: dict[Input, Tensor] = {**variables}
+    known: dict[Input, Tensor] = dict(variables.items())
     for jet in integral.integrand.jets:
         there = moved_for(jet, spread, variables).flatten(0, 1)
         known[jet] = provider(there, [jet])[0].view_as(rule)
@@ -147,7 +147,9 @@ def quadrature(
     rule = points.new_ones(len(points), 1)
     for name, *bounds in integral.variables:
         spread = points[:, None].expand(-1, rule.shape[1], -1)
-        start, end = (apply_formula(problem, f, spread, {**variables})[..., None] for f in bounds)
+        start, end = (
+            apply_formula(problem, f, spread, dict(variables.items()))[..., None] for f in bounds
+        )
         cuts = [
             start
             + (end - start) * points.new_tensor([0, 1] if name in axes else [0, 0.25, 0.5, 0.75, 1])

@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.basis import fitting_matrix, legendre_layer
+from pinngen.runtime.basis import Reals, fitting_matrix, legendre_layer
 from pinngen.runtime.cells import Layout, Placed
 from pinngen.runtime.collocation import Block
+from pinngen.runtime.joined import JoinedLine, combine_axes
 from pinngen.runtime.mesh import Mesh
 from pinngen.runtime.observations import axes_of_formula
 from pinngen.runtime.problem import Formula, Jet, Observation, Problem, Term, along_one_axis
+from pinngen.runtime.refinement import corners
 
 # Penalising the third derivative leaves slope and curvature free, also at the ends.
 SMOOTHED_ORDER = 3
@@ -35,16 +37,15 @@ class Measured(Placed):
         block = layout.block(self)
         if layout.mesh not in self.reduced:
             self.reduced.clear()
-            self.reduced[layout.mesh] = self.reduce(
-                layout.mesh, *block.shares.shape, block.points.device
-            )
+            self.reduced[layout.mesh] = self.reduce(layout.mesh, block.shares)
         factors = self.reduced[layout.mesh]
         mixing, targets = factors[:, :-1, :-1].mT, factors[:, :-1, -1]
         scatter = float(factors[:, -1, -1].square().sum())
         shares = torch.ones_like(targets)
         return [replace(block, shares=shares, mixing=mixing, targets=targets, scatter=scatter)]
 
-    def reduce(self, mesh: Mesh, groups: int, size: int, device: torch.device) -> Tensor:
+    def reduce(self, mesh: Mesh, like: Tensor) -> Tensor:
+        (groups, size), device = like.shape, like.device
         points = self.observation.points.cpu().numpy()
         group, nodes = np.zeros(len(points), np.intp), []
         for axis in self.term.free:
@@ -56,11 +57,13 @@ class Measured(Placed):
         # The last column carries the values; its last entry is what no polynomial can fit.
         factors = values.new_zeros(groups, size + 1, size + 1)
         order = torch.as_tensor(group.argsort(kind="stable"), device=device)
-        for index, rows in enumerate(order.split(np.bincount(group, minlength=groups).tolist())):
-            for chunk in rows.split(ROWS_AT_ONCE) if len(rows) else ():
+        for index, rows in enumerate(
+            torch.split(order, np.bincount(group, minlength=groups).tolist())
+        ):
+            for chunk in torch.split(rows, ROWS_AT_ONCE) if len(rows) else ():
                 table = values.new_ones(len(chunk), 1)
-                for own, degree in nodes:
-                    line_table = legendre_layer(own[chunk], degree) @ table.new_tensor(
+                for placed, degree in nodes:
+                    line_table = legendre_layer(placed[chunk], degree) @ table.new_tensor(
                         fitting_matrix(degree)
                     )
                     table = (table[:, :, None] * line_table[:, None]).flatten(1)
@@ -99,3 +102,25 @@ def penalty_terms(problem: Problem, free_state: bool) -> list[Term]:
             roughness, name = Formula(per_length, (jet,)), f"{SMOOTHNESS} {index}"
             terms.append(Term(name, "penalty", roughness, unknown.axes, where=unknown.region))
     return terms
+
+
+def data_spread(values: Tensor) -> float:
+    return float(values.std(correction=0).maximum(1e-6 * values.abs().max())) or 1.0
+
+
+def feature_caution(joined: JoinedLine) -> Reals:
+    caution = np.ones(joined.count)
+    caution[joined.numbers] = joined.caution
+    return caution
+
+
+def corner_weights(problem: Problem, mesh: Mesh) -> Reals:
+    """Conditions that disagree at a corner leave a residual there on any mesh, and the constants
+    would be drawn to whatever lowers it. So corner cells count for less as they shrink."""
+    touching, shares = [], []
+    for line, axis in zip(mesh, problem.axes, strict=True):
+        at_corner = np.isin(line.edges, list(corners(line, axis.breaks)))
+        touching.append((at_corner[:-1] | at_corner[1:])[None].astype(int))
+        shares.append(line.widths[None] / line.length)
+    volumes = combine_axes(shares, np.multiply)[0]
+    return np.where(combine_axes(touching, np.add)[0] > 1, (16 * volumes).clip(1e-4, 1.0), 1.0)

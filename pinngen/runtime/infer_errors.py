@@ -25,7 +25,7 @@ class BandedModel(FeatureModel):
     modes: FeatureModel
 
     def band(self, points: Tensor) -> Tensor:
-        by_mode = self.modes.forward(points).unflatten(1, (-1, len(self.meshes[0])))
+        by_mode = torch.unflatten(self.modes.forward(points), 1, (-1, len(self.meshes[0])))
         return by_mode.square().sum(dim=1).sqrt()
 
     def record(self) -> dict[str, Any]:

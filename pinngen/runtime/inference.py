@@ -21,18 +21,18 @@ from pinngen.runtime.infer_data import (
     PRIOR,
     SMOOTHED_ORDER,
     SMOOTHNESS,
+    corner_weights,
+    data_spread,
     data_terms,
+    feature_caution,
     penalty_terms,
 )
 from pinngen.runtime.infer_errors import BandedModel, Posterior, judge_fit
 from pinngen.runtime.infer_steps import Reduced, fit_data
-from pinngen.runtime.joined import JoinedLine, combine_axes
 from pinngen.runtime.mesh import Mesh
-from pinngen.runtime.problem import Problem
 from pinngen.runtime.refinement import (
     MARKED_SHARE,
     Tail,
-    corners,
     highest_degrees,
     largest_tail,
     refine_mesh,
@@ -121,7 +121,7 @@ class Inference:
 
     def stiffen(self) -> None:
         """Lower the data's weight until that no longer changes how well they are fitted."""
-        last = math.inf
+        last = np.full(len(self.data), math.inf)
         while True:
             self.resolve()
             exact = self.scatter < 10 * self.session.options.tolerance
@@ -233,7 +233,8 @@ class Inference:
             corner_weights(self.problem, attempt.mesh)
         )
         # Where neither data nor conditions reach, features of high degree should stay small.
-        caution = np.concatenate(attempt.numbering.per_feature(feature_caution)).clip(max=1e4)
+        caution = np.concatenate(attempt.numbering.per_feature(feature_caution))
+        caution = caution.clip(max=1e3 if len(attempt.mesh) > 1 else 1.0)
         tiny = np.full(len(self.problem.learned), 1e-14)
         return self.scales.new_tensor(np.append(0.1 * unit * caution, tiny))
 
@@ -271,7 +272,7 @@ class Inference:
             signal[: len(signs)] = 1e-7 * self.level * signs
             step = reduced.step(signal, fit.weights, trust=None)
             moved = fit.state.weighted(attempt.system.residuals(fit.weights + step)) - rows
-            followed = (moved[: len(signs)] * signs / (1e-7 * self.level)).split(sizes)
+            followed = torch.split(moved[: len(signs)] * signs / (1e-7 * self.level), sizes)
             fitted += [float(part.sum()) / probes for part in followed]
         self.fitted = np.nan_to_num(fitted).clip(0, 0.9 * self.counts)
         found = np.sqrt(self.squares(attempt) / (self.counts - self.fitted))
@@ -356,25 +357,3 @@ class Inference:
         if session.converged:
             return ""
         return TOO_UNCERTAIN if accuracy.estimate < NOISE_SHARE * with_noise.estimate else None
-
-
-def data_spread(values: Tensor) -> float:
-    return float(values.std(correction=0).maximum(1e-6 * values.abs().max())) or 1.0
-
-
-def feature_caution(joined: JoinedLine) -> Reals:
-    caution = np.ones(joined.count)
-    caution[joined.numbers] = joined.caution
-    return caution
-
-
-def corner_weights(problem: Problem, mesh: Mesh) -> Reals:
-    """Conditions that disagree at a corner leave a residual there on any mesh, and the constants
-    would be drawn to whatever lowers it. So corner cells count for less as they shrink."""
-    touching, shares = [], []
-    for line, axis in zip(mesh, problem.axes, strict=True):
-        at_corner = np.isin(line.edges, list(corners(line, axis.breaks)))
-        touching.append((at_corner[:-1] | at_corner[1:])[None].astype(int))
-        shares.append(line.widths[None] / line.length)
-    volumes = combine_axes(shares, np.multiply)[0]
-    return np.where(combine_axes(touching, np.add)[0] > 1, (16 * volumes).clip(1e-4, 1.0), 1.0)

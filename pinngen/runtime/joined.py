@@ -55,7 +55,7 @@ class JoinedLine:
         """A shared weight is a derivative along the line, which each segment sees stretched."""
         ends = list(range(self.joints))
         powers = ends + [0] * (self.line.degree + 1 - 2 * self.joints) + ends
-        return (self.line.widths[:, None] / self.line.length) ** np.array(powers)
+        return np.power.outer(self.line.widths / self.line.length, powers).astype(np.float64)
 
     @cached_property
     def norms(self) -> Reals:
@@ -67,7 +67,7 @@ class JoinedLine:
     def caution(self) -> Reals:
         """How much less of each of a segment's features to expect than of the lowest."""
         inner = np.arange(self.joints, self.line.degree + 1 - self.joints)
-        return 2.0 ** np.pad(inner, self.joints)
+        return np.exp2(np.pad(inner, self.joints), dtype=np.float64)
 
     def to_legendre(self, weights: Tensor) -> Tensor:
         modes = joining_modes(self.line.degree, self.joints) * self.factors[:, None]

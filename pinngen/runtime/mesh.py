@@ -48,7 +48,7 @@ class Line:
 
     @cached_property
     def widths(self) -> Reals:
-        return np.array(self.edges[1:]) - self.starts
+        return np.diff(self.edges)
 
     @cached_property
     def energies(self) -> Reals:
@@ -63,7 +63,7 @@ class Line:
 
     def spread_out(self, nodes: Sequence[float]) -> Reals:
         """Reference nodes placed in every segment, `(segments, nodes)`."""
-        return self.starts[:, None] + self.widths[:, None] * (np.array(nodes) + 1) / 2
+        return self.starts[:, None] + np.outer(self.widths / 2, np.add(nodes, 1))
 
 
 Mesh: TypeAlias = tuple[Line, ...]
@@ -179,6 +179,6 @@ class Piecewise:
                 if order:
                     layer = layer @ layer.new_tensor(derivative_matrix(line.degree, order))
                     layer = layer * gain[:, None] ** order
-                result = (layer[:, None] @ result.unflatten(1, (line.degree + 1, -1)))[:, 0]
+                result = (layer[:, None] @ torch.unflatten(result, 1, (line.degree + 1, -1)))[:, 0]
             results.append(result[:, 0])
         return results

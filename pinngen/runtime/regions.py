@@ -16,7 +16,7 @@ from pinngen.runtime.cuts import Cut, cut_region, cut_surface
 from pinngen.runtime.formulas import inside_test, pinned
 from pinngen.runtime.joined import Numbering, combine_axes
 from pinngen.runtime.mesh import Piecewise
-from pinngen.runtime.problem import Formula, Jet, Pins, Problem, Term
+from pinngen.runtime.problem import Formula, Input, Jet, Pins, Problem, Term
 from pinngen.runtime.scattered import ScatteredSite, by_place
 
 EXTENSION = "extension"
@@ -93,7 +93,7 @@ class CutLayout(Layout):
         for jets in by_place(term.residual.jets):
             there, home = (pinned(p, jets[0].pins).cpu().numpy() for p in (points, homes))
             sites.append(ScatteredSite.at(self.numbering, jets, there, home))
-        given = {
+        given: dict[Input, Tensor] = {
             name: function.at(points.flatten(0, 1), [orders])[0].view_as(shares)
             for name, (function, orders) in placed.supplied.items()
         }
@@ -101,7 +101,7 @@ class CutLayout(Layout):
         cells = grid.cells[groups.cpu().numpy()]
         # A polynomial cannot meet a condition exactly along a curve, so it must not be forced to.
         boost = SURFACE_BOOST if term.surface else boost_of(term)
-        return Block(term, points, shares.sqrt(), cells, tuple(sites), {**given}, boost, cut=True)
+        return Block(term, points, shares.sqrt(), cells, tuple(sites), given, boost, cut=True)
 
     def along(
         self, grid: Grid, axis: int, groups: Tensor, points: Tensor, shares: Tensor
@@ -124,7 +124,7 @@ class CutLayout(Layout):
             if not cut_axes(self.problem, term) or not len(boxes := self.cut(term)[0].boxes):
                 continue
             block = self.block(
-                Placed(replace(term, where=None)), groups=boxes.unique().cpu().numpy()
+                Placed(replace(term, where=None)), groups=torch.unique(boxes).cpu().numpy()
             )
             (site,) = block.sites
             assert isinstance(site, FeatureSite)
@@ -189,4 +189,4 @@ class Gauge:
 
 def sample_in_chunks(function: Piecewise, points: Tensor) -> Tensor:
     values: Sequence[Sequence[int]] = [[0] * points.shape[1]]
-    return torch.cat([function.at(chunk, values)[0] for chunk in points.split(4096)])
+    return torch.cat([function.at(chunk, values)[0] for chunk in torch.split(points, 4096)])

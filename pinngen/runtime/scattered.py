@@ -65,14 +65,17 @@ class ScatteredSite:
         return cls(jets, tables, columns, tensor(reach), *level)
 
     def read(self, weights: Tensor) -> dict[Input, Tensor]:
-        local, found = weights.take(self.columns), {}
+        local = weights.take(self.columns)
+        found: dict[Input, Tensor] = {}
         for jet in self.jets:
             first, *others = (table[n] for table, n in zip(self.tables, jet.orders, strict=True))
-            values = first @ local.unflatten(1, (first.shape[-1], -1))
+            values = first @ torch.unflatten(local, 1, (first.shape[-1], -1))
             for table in others:
-                values = (values.unflatten(2, (table.shape[-1], -1)) * table[..., None]).sum(dim=2)
+                values = (torch.unflatten(values, 2, (table.shape[-1], -1)) * table[..., None]).sum(
+                    dim=2
+                )
             found[jet] = values[..., 0] + (0.0 if any(jet.orders) else self.offset)
-        return {**found}
+        return found
 
     def rows(self, slopes: Mapping[Input, Tensor], groups: slice) -> Tensor:
         """The Jacobian for some groups, `(groups, points, features)`."""
@@ -123,7 +126,7 @@ class IntegralSite:
         self.learned = {name: index for name, index in numbering.learned.items() if name in inputs}
         used = [site.columns.flatten() for site in self.sites]
         used.append(torch.tensor([*self.learned.values()], dtype=torch.long, device=points.device))
-        self.columns = torch.cat(used).unique().expand(len(points), -1)
+        self.columns = torch.unique(torch.cat(used)).expand(len(points), -1)
 
     def inputs(self, weights: Tensor) -> dict[Input, Tensor]:
         known: dict[Input, Tensor] = {name: weights[index] for name, index in self.learned.items()}

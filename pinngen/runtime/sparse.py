@@ -155,13 +155,13 @@ def scattered_blocks(
 
     @cache
     def chunks(free: tuple[int, ...], fixed: Pins) -> tuple[Tensor, ...]:
-        distinct = len(degrees[:, list(free)].unique(dim=0)) if free else 1
+        distinct = len(torch.unique(degrees[:, list(free)], dim=0)) if free else 1
         count = int(ROWS_PER_FEATURE * distinct * (min(1, 4 / faces) if fixed else 1)) + 50
         shape = count, len(problem.axes)
         unit = torch.rand(shape, generator=generator, dtype=torch.float64, device=generator.device)
         periodic = torch.tensor([axis.periodic for axis in problem.axes], device=unit.device)
         points = scale_to_box(problem.axes, unit.where(periodic, (unit * math.pi / 2).sin() ** 2))
-        return tuple(points.split(POINTS_PER_BLOCK))
+        return tuple(torch.split(points, POINTS_PER_BLOCK))
 
     tables: dict[object, Tensor] = {}
 

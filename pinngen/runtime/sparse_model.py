@@ -66,7 +66,7 @@ class SparseModel(Model):
         return cls(problem.axes, degrees, weights)
 
     def sums(self, points: Tensor, orders: Sequence[int]) -> Tensor:
-        chunks = points.to(self.weights.dtype).split(TABLE_ENTRIES // len(self.degrees) + 1)
+        chunks = torch.split(points.to(self.weights.dtype), TABLE_ENTRIES // len(self.degrees) + 1)
         tables = (product_features(self.axes, self.degrees, chunk, orders) for chunk in chunks)
         return torch.cat([self.weights @ table for table in tables], dim=1)
 
