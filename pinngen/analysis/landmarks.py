@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from pinngen.analysis.geometry import Geometry, Patch
-from pinngen.analysis.levels import slope_of, unsigned
+from pinngen.analysis.levels import levels_of, slope_of, unsigned
 from pinngen.analysis.polygons import Outline
 from pinngen.analysis.survey import ASIDE, THINNEST, Points, Survey, chosen, count
 
@@ -19,13 +19,14 @@ Mark = tuple[sympy.Symbol, sympy.Expr]
 
 
 def find_landmarks(
-    geometry: Geometry, patches: Sequence[Patch]
+    geometry: Geometry, patches: Sequence[Patch], places: sympy.Basic
 ) -> tuple[tuple[sympy.Expr, ...], ...]:
-    """For each axis, in rising order."""
+    """For each axis, in rising order. `places` holds the tests that say where conditions hold."""
     survey = geometry.survey
     marks = [mark for patch in patches for mark in _own(survey, patch.level)]
     for first, second in combinations(patches, 2):
         marks += _meetings(survey, first, second)
+    marks += filter(None, map(survey.plane, levels_of(places)))
     found: dict[sympy.Symbol, dict[float, sympy.Expr]] = {symbol: {} for symbol in survey.ranges}
     for symbol, mark in marks:
         value, gap = survey.number(mark), THINNEST * survey.sizes[symbol]

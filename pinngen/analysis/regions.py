@@ -43,7 +43,9 @@ def with_regions(
     for parameter in reversed(problem.parameters):
         placing |= parameter.value.free_symbols if parameter.symbol in placing else set()
     frozen = tuple(p.symbol for p in problem.parameters if p.symbol in placing)
-    return replace(problem, landmarks=find_landmarks(geometry, patches), frozen=frozen), table
+    places = sympy.Tuple(*(term.where for term in problem.terms if patches))
+    landmarks = find_landmarks(geometry, patches, places)
+    return replace(problem, landmarks=landmarks, frozen=frozen), table
 
 
 def _confine_integrals(scope: Scope, axes: set[int]) -> None:

@@ -66,6 +66,12 @@ def test_landmarks_hold_the_ends_of_shapes_and_the_corners_where_they_meet(compi
     assert up == pytest.approx([-0.5, -0.4, 0.4, 0.5])
 
 
+def test_a_landmark_stands_where_one_condition_gives_way_to_another(compiled):
+    conditions = ["u = 0 on boundary and x < 0.3", "dn(u) = 0 on boundary and x >= 0.3"]
+    problem = compiled(geometry="disk(0, 0, 1)", conditions=conditions).problem
+    assert [[float(mark) for mark in marks] for marks in problem.landmarks] == [[0.3], []]
+
+
 def test_a_speck_of_another_material_is_found(compiled):
     definitions = {"k": "9 if (x - 0.3)^2 + (y + 0.7)^2 < 1e-8 else 1"}
     problem = compiled(definitions=definitions, equations="div(k*grad(u)) = 1", **DIRICHLET).problem
