@@ -40,7 +40,9 @@ def draw_domain(problem: Problem, texts: Mapping[str, str]) -> Figure:
     """`texts` holds each term as it was written. Time is shown only beside one axis of space."""
     axes = space_axes(problem)[:3]
     axes += [problem.time] if len(axes) < 2 and problem.time is not None else []
-    figure = Figure((8, 2 if len(axes) == 1 else 5.5), layout="compressed")
+    figure = Figure(
+        (8, 2 if len(axes) == 1 else 5.5), layout="compressed" if len(axes) == 2 else "constrained"
+    )
     panel: Any = figure.add_subplot(projection="3d" if len(axes) == 3 else None)
     names, _ = in_space(problem, np.zeros((1, len(problem.axes))))
     panel.set(**{f"{side}label": names[axis] for side, axis in zip("xyz", axes, strict=False)})
@@ -65,12 +67,11 @@ def draw_domain(problem: Problem, texts: Mapping[str, str]) -> Figure:
             # Of the conditions on one place, the earlier are wider, so that all show.
             covers = sum((abs(box - boxes[index]) <= slack).all() for box in boxes[index + 1 :])
             size = (10 if len(spots) < 10 else 3.5 if len(axes) < 3 else 1.2) + 5 * covers
-            panel.plot(*columns, "o", color=colour, ms=size, mew=0, clip_on=False, rasterized=True)
+            panel.plot(*columns, "o", color=colour, ms=size, mew=0, rasterized=True)
         text = textwrap.fill(textwrap.shorten(label, 120), 40)
         handles.append(Line2D([], [], color=colour, marker="o", linestyle="", label=text))
     if len(axes) == 3:
         panel.set_aspect("equal")
-        panel.set_anchor("W")
         panel.locator_params(nbins=4)
     if handles:
         figure.legend(handles=handles, loc="outside right upper")
