@@ -69,7 +69,7 @@ DEGRADED = {
     "dropped lines": ["degrade.all.drop_lines=0.05"],
     "downsampled": ["degrade.all.downsample=2"],
 }
-COMMON = ["steps=1000", "test_windows=32"]
+COMMON = ["encoder=fno", "steps=1000", "test_windows=32"]
 ENCODERS = ["resnet", "deeponet", "swin"]
 VARIANTS = {
     "kdv": [

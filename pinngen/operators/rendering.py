@@ -1,5 +1,6 @@
 """Writes a family's grid residuals, and the module that learns to invert it."""
 
+import hashlib
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -125,6 +126,7 @@ def render_file(family: Family, file: str, *, standalone: bool = True) -> str:
         standalone=standalone,
         problem=problem,
         family=family,
+        fingerprint=hashlib.sha256(sympy.sstr(used).encode()).hexdigest()[:16],
         functions=functions,
         equations=[equation(term) for term in family.equations],
         constraints=[constraint(hidden) for hidden in hidden_fields(family)],

@@ -15,3 +15,4 @@ operator:
     a: {levels: [3, 12]}
   grid: {x: 241, y: 241}
   simulate: {trajectories: 16}
+  training: {encoder: resnet}

@@ -32,8 +32,9 @@ FREE_SETTINGS = {"tailor", "test_windows", "accelerator", "workers", "logger"}
 
 def signature(system: System) -> str:
     """What a trained network depends on."""
-    texts = [equation.text for equation in system.equations]
-    return json.dumps([texts, system.space, system.observed, system.sampled, system.targets])
+    return json.dumps(
+        [system.fingerprint, system.space, system.observed, system.sampled, system.targets]
+    )
 
 
 class InversionTask(lightning.LightningModule):

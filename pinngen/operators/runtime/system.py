@@ -71,6 +71,7 @@ class Target(NamedTuple):
 @dataclass(frozen=True)
 class System:
     name: str
+    fingerprint: str  # of the equations' mathematics
     time: str | None
     space: tuple[Extent, ...]
     observed: tuple[str, ...]
