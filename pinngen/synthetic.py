@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from pinngen.analysis.names import Names
@@ -15,6 +16,7 @@ from pinngen.compiler import compile_spec
 from pinngen.errors import InputError, Place
 from pinngen.runtime.prediction import admit_points, predict_values
 from pinngen.runtime.problem import Problem
+from pinngen.runtime.sampling import sample_domain
 from pinngen.spec import Spec
 from pinngen.spec.edits import forward, with_settings
 from pinngen.spec.schema import DataFile
@@ -97,6 +99,9 @@ def _points(
     if file:
         return admit_points(problem, read_table(file, [axis.name for axis in problem.axes]), False)
     low, high = np.array([(axis.low, axis.high) for axis in problem.axes]).T
+    if any(unknown.region for unknown in problem.unknowns):
+        generator = torch.Generator().manual_seed(int(random.integers(2**31)))
+        return sample_domain(problem, count, generator).numpy()
     if len(low) == 1:
         return np.linspace(low, high, count)
     return random.uniform(low, high, (count, len(low)))

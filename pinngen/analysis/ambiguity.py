@@ -40,7 +40,8 @@ def refuse_unnamed_time(
 
 def _starts_at_one_end(problem: Problem, axis: int, on_boundary: Collection[str]) -> bool:
     """Whether the conditions across an axis look like initial values."""
-    if problem.coordinates[axis].periodic or _is_elliptic(problem, axis):
+    coordinate = problem.coordinates[axis]
+    if problem.has_geometry or coordinate.periodic or _is_elliptic(problem, axis):
         return False
     conditions = [term for term in problem.terms if term.kind == "condition"]
     bounded = set().union(*(_unknowns(problem, t) for t in conditions if t.name in on_boundary))

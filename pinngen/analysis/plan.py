@@ -1,7 +1,6 @@
 """Chooses the ladder of methods from the shape of a problem."""
 
-import sympy
-
+from pinngen.analysis.breaks import find_breaks
 from pinngen.analysis.records import Plan, Problem, Rung
 from pinngen.analysis.trial import trial_functions
 from pinngen.analysis.wellposed import relies_on_data
@@ -111,31 +110,3 @@ def gives_whole_state(problem: Problem, axis: int) -> bool:
     if axis == problem.time and len(problem.coordinates) > 1:
         return any(term.free for term in starts)
     return len(starts) >= sum(orders) and all(len(term.fixed) == 1 for term in starts)
-
-
-def find_breaks(problem: Problem) -> tuple[tuple[sympy.Expr, ...], ...]:
-    """Where a test, `abs`, `min` or the like switches at a fixed value of one coordinate."""
-    switches: set[sympy.Expr] = set()
-    for term in problem.terms:
-        # A geometry's corners are among its landmarks.
-        for part in (term.residual,) if problem.has_geometry else (term.residual, term.where):
-            switches |= {
-                test.lhs - test.rhs for test in part.atoms(sympy.core.relational.Relational)
-            }
-            switches |= {
-                call.args[0] for call in part.atoms(sympy.Abs, sympy.sign, sympy.Heaviside)
-            }
-            for call in part.atoms(sympy.Min, sympy.Max):
-                switches |= {a - b for a in call.args for b in call.args if a != b}
-    constants = {parameter.symbol for parameter in problem.parameters}
-    constants -= {entry.symbol for entry in problem.learned}
-    breaks = []
-    for axis, coordinate in enumerate(problem.coordinates):
-        symbol, found = coordinate.symbol, set(problem.landmarks[axis] if problem.landmarks else ())
-        for switch in switches:
-            if switch.free_symbols - constants == {symbol}:
-                slope = switch.diff(symbol)
-                if symbol not in slope.free_symbols and slope != 0:
-                    found.add(-switch.subs(symbol, 0) / slope)
-        breaks.append(tuple(sorted(found, key=sympy.default_sort_key)))
-    return tuple(breaks)

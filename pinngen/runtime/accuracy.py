@@ -39,7 +39,8 @@ class Accuracy:
 
     @property
     def negligible(self) -> Tensor:
-        return self.size < NEGLIGIBLE * self.natural
+        # One that is known to several digits is small, not zero.
+        return (self.size < NEGLIGIBLE * self.natural) & (self.size <= 1e3 * self.error)
 
     @property
     def relative(self) -> Tensor:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pinngen.runtime.basis import Indices, Reals, smooth_moments
 from pinngen.runtime.cells import Placed
 from pinngen.runtime.collocation import Block, System
 from pinngen.runtime.features import Patch
+from pinngen.runtime.formulas import linearise
 from pinngen.runtime.mesh import Piecewise
 from pinngen.runtime.newton import Fit
 from pinngen.runtime.refinement import SHADOW_DROP, Tail, largest_tail, measure_tails
@@ -53,6 +55,18 @@ class Diagnosis:
     def roughness(self) -> float:
         """The part of the equations' rows that is due to truncation."""
         return math.sqrt(self.split_squares(as_weighted=True)[1])
+
+    def imbalance(self) -> float:
+        """The worst equation's residual, against the size of its terms in the unknowns."""
+        worst = 0.0
+        for block, values, _, _ in self.physics():
+            if block.term.kind == "equation":
+                known = block.inputs(self.fit.weights, {})
+                _, slopes = linearise(self.layout.problem, block.term.residual, block.points, known)
+                parts = [(slopes[jet] * known[jet]).abs() for jet in block.term.residual.jets]
+                size = (torch.stack(parts).sum(dim=0) * block.shares).norm()
+                worst = max(worst, float(((values * block.shares).norm() / size).nan_to_num(0.0)))
+        return worst
 
     def hot_segments(self) -> list[set[int]]:
         """Along each axis, where the cells lie that hold much of the weighted residual."""

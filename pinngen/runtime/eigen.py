@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +15,7 @@ from pinngen.runtime.formulas import evaluate
 from pinngen.runtime.mesh import Mesh
 from pinngen.runtime.problem import Problem, Term
 from pinngen.runtime.sampling import sample_term
-from pinngen.runtime.scales import Scales, flat_provider
+from pinngen.runtime.scales import Scales, flat_provider, linearise_flat
 from pinngen.runtime.session import Session
 
 KRYLOV_STEPS = 24
@@ -33,6 +35,30 @@ def normalisations(session: Session) -> list[Term]:
         ).any()
     ]
     return unmet if len(unmet) == 1 and not unmet[0].free else []
+
+
+def resolving_mesh(session: Session, mesh: Mesh) -> Mesh:
+    """A mesh fine enough for waves as short as the guess allows. On a coarser one, the modes near
+    the guess would be missing, and a far one would pass for the nearest."""
+    problem, waves = session.problem, [0.0] * len(mesh)
+    for term in problem.terms:
+        points = sample_term(problem, term, 256, session.generator)
+        if term.kind == "equation" and len(points):
+            _, slopes = linearise_flat(problem, term, points, [0.0] * len(problem.unknowns))
+            jets = term.residual.jets
+            level = sum(float(slopes[jet].abs().median()) for jet in jets if not any(jet.orders))
+            for axis in range(len(mesh)):
+                top = max(jets, key=lambda jet: jet.orders[axis])
+                if top.orders[axis] and (weight := float(slopes[top].abs().median())):
+                    waves[axis] = max(waves[axis], (level / weight) ** (1 / top.orders[axis]))
+    degree, most = {1: (26, 64), 2: (10, 8)}.get(len(mesh), (7, 2))
+    lines = []
+    for line, wave in zip(mesh, waves, strict=True):
+        counts = np.ceil(line.widths * wave / (degree - 4)).clip(1, most).astype(int)
+        parts = zip(pairwise(line.edges), counts, strict=True)
+        edges = [x for pair, count in parts for x in np.linspace(*pair, count + 1)[:-1].tolist()]
+        lines.append(replace(line, edges=(*edges, line.edges[-1]), degree=max(degree, line.degree)))
+    return tuple(lines)
 
 
 def nearest_mode(
@@ -73,19 +99,23 @@ def nearest_mode(
         basis = torch.cat([basis, (fresh / fresh.norm())[None]])
     basis = basis[: len(images)]
     values, vectors = torch.linalg.eig((basis @ images.T).nan_to_num(0.0))
-    best = values.abs().argmax()
-    mode = (vectors[:, best].real @ basis).nan_to_num(0.0)
-    mode = torch.cat([mode * mode[mode.abs().argmax()].sign() / norms, rest[-1:] * 0])
-    shift = float((1 / values[best]).real.nan_to_num(0.0, 0.0, 0.0))
-    name = problem.learned[0].name
-    found = replace(problem, constants={**problem.constants, name: float(rest[-1]) - shift})
-    rest[-1] -= shift
     (block,) = attempt.layout.blocks(Placed(normalisation))
 
-    def miss(size: float) -> float:
-        return float(system.residual(block, rest + size * mode).sum())
+    def normalised(index: Tensor) -> Tensor:
+        mode = (vectors[:, index].real @ basis).nan_to_num(0.0)
+        mode = torch.cat([mode * mode[mode.abs().argmax()].sign() / norms, rest[-1:] * 0])
+        return mode * root_by_halving(
+            lambda size: float(system.residual(block, rest + size * mode).sum())
+        )
 
-    mode *= root_by_halving(miss)
+    # A mode with a node where the normalisation looks would have to be huge, and is passed over.
+    nearest = values.abs().argsort(descending=True)[: 1 if normalisation.residual.integrals else 8]
+    modes = [normalised(index) for index in nearest]
+    sizes = [system.length(mode) for mode in modes]
+    chosen = next(n for n, size in enumerate(sizes) if not size > 300 * min(sizes))
+    mode, shift = modes[chosen], float((1 / values[nearest[chosen]]).real.nan_to_num(0.0, 0.0, 0.0))
+    name = problem.learned[0].name
+    found = replace(problem, constants={**problem.constants, name: float(rest[-1]) - shift})
     # Nothing else in an eigenproblem says how large its solution is.
     size = attempt.layout.length_inside(mode) * scales
     session.scales = Scales(

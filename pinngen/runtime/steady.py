@@ -10,7 +10,7 @@ import torch
 from pinngen.runtime.accuracy import yardsticks
 from pinngen.runtime.cells import Placed
 from pinngen.runtime.collocation import TooLargeError
-from pinngen.runtime.eigen import nearest_mode, normalisations
+from pinngen.runtime.eigen import nearest_mode, normalisations, resolving_mesh
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
 from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
 from pinngen.runtime.mesh import Mesh
@@ -125,6 +125,7 @@ class Refinement:
         session, problem = self.session, self.session.problem
         mesh, guess, scales = first_mesh(problem), self.first_guess, session.scales.scale
         seeking, thrifty = normalisations(session), None
+        mesh = resolving_mesh(session, mesh) if seeking else mesh
         patience, unjudged, judged_at, last_estimate = Patience(), None, 0.0, math.inf
         while True:
             try:

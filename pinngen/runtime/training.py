@@ -1,6 +1,7 @@
 """Climbs the ladder of methods until the error estimate meets the tolerance."""
 
 import math
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -56,7 +57,7 @@ def climb_rungs(session: Session, rungs: Sequence[Rung]) -> list[str]:
         if session.must_stop(late):
             cap = f"The cap of {session.options.max_seconds:g} s ran out: raise --max-seconds."
             return [*stops, "Training was interrupted." if session.interrupted else cap]
-        if session.converged:
+        if session.converged or session.futile:
             break
     return stops
 
@@ -105,10 +106,11 @@ def describe_accuracy(problem: Problem, accuracy: Accuracy, tolerance: float) ->
     if not math.isfinite(accuracy.estimate):
         return "No solution was found whose error can be estimated."
     verdict = accuracy.verdict(tolerance)
+    names = [re.sub(r"\[\d+\]", "", unknown.name) for unknown in problem.unknowns]  # T[2] is T
     if verdict == "failed" and accuracy.estimate <= WORST_USABLE_ERROR:
-        name = problem.unknowns[int(accuracy.of_spread.argmax())].name
+        name = names[int(accuracy.of_spread.argmax())]
         return f"The error in {name} is about {accuracy.of_spread.max():.0%} of its variation."
-    name = problem.unknowns[int(accuracy.relative.argmax())].name
+    name = names[int(accuracy.relative.argmax())]
     if verdict == "converged" and accuracy.estimate > tolerance:
         return f"The noise in the data leaves {name} uncertain by {accuracy.estimate:.1e}."
     side = "within" if accuracy.estimate <= tolerance else "above"

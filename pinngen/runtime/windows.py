@@ -70,8 +70,8 @@ class WindowedFeatures:
         (origin,) = {dict(t.fixed)[self.axis] for t in problem.terms if self.axis not in t.free}
         # Without space, digits are nearly free, and a margin saves a second march.
         target = options.tolerance / (1e3 if len(problem.axes) == 1 else 5)
-        budget = 0.4 * options.max_seconds if options.max_seconds < math.inf else DEFAULT_BUDGET
-        floors, last, dearest = natural, math.inf, budget / 25
+        budget = 0.5 * options.max_seconds if options.max_seconds < math.inf else DEFAULT_BUDGET
+        floors, last, dearest = natural, math.inf, budget / 12
         while True:
             target = max(target, FINEST_TARGET)
             marches = [
@@ -82,6 +82,7 @@ class WindowedFeatures:
             try:
                 pieces = [piece for march in marches for piece in march.run()]
             except MarchError as reason:
+                session.futile = len(problem.axes) == 1 or str(reason) == NO_SOLUTION
                 return str(reason)
             except TooLargeError:
                 return TOO_LARGE
@@ -103,7 +104,7 @@ class WindowedFeatures:
             overlooked = (
                 len(problem.axes) == 1 and last == math.inf and loosest * target > options.tolerance
             )
-            if session.converged and (not overlooked or accuracy.negligible.any()):
+            if session.converged and not overlooked:
                 return ""
             if hurried:
                 if dearest > budget / 2 or sum(march.work for march in marches) > budget / 6:
@@ -230,12 +231,12 @@ class March:
         return stop if windows <= 1 else self.now + (stop - self.now) / windows
 
     def allowed_error(self, reached: float) -> float:
-        if self.work > self.budget * (0.15 + 0.85 * self.progress):
+        if self.work > self.budget * (0.3 + 0.7 * self.progress):
             self.slack, self.hurried = min(2 * self.slack, 0.03 / self.target), True
         else:
             self.slack = max(1.0, self.slack / 1.5)
         if self.work > self.budget * (
-            2 if self.slack * self.target < 0.03 else 0.3 + self.progress
+            2 if self.slack * self.target < 0.03 else 0.45 + self.progress
         ):
             raise MarchError(TOO_SHARP)
         # Initial and boundary values that disagree leave an error that no mesh removes, but
@@ -252,9 +253,8 @@ class March:
             if abs(self.step) < max(narrowest(self.whole) / 100, 1e-300):
                 name = session.problem.axes[axis].name
                 raise MarchError(
-                    f"The solution cannot be continued past {self.position}: it blows up, "
-                    "forms a shock "
-                    f"or leaves the range where the equations are defined. End {name} before that."
+                    f"The solution cannot be continued past {self.position}: it blows up, forms a "
+                    f"shock or leaves the equations' range. End {name} before that."
                 )
             target, degree = self.allowed_error(reached), self.highest[axis]
             mesh = self.with_window(self.mesh, Line(tuple(sorted((self.now, reached))), degree))
@@ -282,6 +282,8 @@ class March:
                 self.step, start = self.step / 3, self.state
             elif finer == mesh and (longest := self.longest_window(attempt)) < abs(self.step):
                 self.step *= 0.8 * longest / abs(self.step)
+            elif finer == mesh and previous is None and self.hides_a_conflict(attempt):
+                raise MarchError(NO_SOLUTION)
             elif finer == mesh:
                 self.scales = scales
                 self.step *= min(max(growth, 0.5), 4.0, 0.9 * longest / abs(self.step))
@@ -303,6 +305,19 @@ class March:
             self.mesh = tuple(replace(line, degree=min(line.degree, top)) for line, top in lines)
             return None
         return attempt
+
+    def hides_a_conflict(self, attempt: Attempt) -> bool:
+        """A condition on a derivative that the equations already give can be met, whatever it
+        says, by breaking them in a short enough first window."""
+        problem = self.session.problem
+        orders = equation_orders(problem)
+        surplus = any(
+            jet.orders[self.axis] >= max(1, orders[jet.unknown][self.axis])
+            for term in problem.terms
+            if self.axis not in term.free
+            for jet in term.residual.jets
+        )
+        return surplus and attempt.diagnosis.imbalance() > max(1e-3, 10 * self.target)
 
     def longest_window(self, attempt: Attempt) -> float:
         """The longest that resolves every mode that would grow noticeably within this one."""
