@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint setup pins
+.PHONY: demo test lint showcase setup pins
 
 demo: $(READY)
 	$(BIN)/pinngen solve specs/heat.yaml
@@ -15,6 +15,10 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --extend-exclude generated .
 	$(BIN)/mypy
+
+SHOWCASE := burgers drag heat inclusion kovasznay oscillator projectile quantum_well
+showcase: $(READY)
+	$(BIN)/pinngen build $(SHOWCASE:%=specs/%.yaml)
 
 setup: $(READY)
 

@@ -210,3 +210,16 @@ def test_a_value_meeting_a_flux_on_one_face(solve_exactly):
     crack = {"g": "sqrt((sqrt(x^2 + y^2) + x)/2)"}
     domain = {"x": [-1, 1], "y": [0, 1]}
     solve_exactly(spec(domain, "laplacian(u) = 0", conditions, "g", definitions=crack), 1e-3)
+
+
+def test_a_pulse_far_narrower_than_any_probe(solve, at):
+    result = solve(spec({"t": [0, 3600]}, "u' = exp(-((t - 1234)/0.001)^2)", "u(0) = 1"))
+    assert at(result, [3600.0])[0, 0] == pytest.approx(1 + 0.001 * np.sqrt(np.pi), abs=1e-9)
+
+
+def test_a_surplus_initial_condition_must_agree(solve):
+    def verdict(slope):
+        start = ["u(0) = 1", f"u'(0) = {slope}"]
+        return solve(spec({"t": [0, 1]}, "u' = -u", start)).summary["verdict"]
+
+    assert (verdict(-1), verdict(0)) == ("converged", "failed")

@@ -120,3 +120,17 @@ def test_a_drum_is_normalised_over_its_disk(solve, at):
     assert result.summary["parameters"]["k"]["value"] == pytest.approx(jn_zeros(0, 1)[0] ** 2)
     peak = 1 / (math.sqrt(math.pi) * 0.5191474972894669)  # J1 at the first zero of J0
     assert abs(at(result, [0.0], [0.0])[0, 0]) == pytest.approx(peak, rel=1e-5)
+
+
+def test_an_overtone_is_not_lost_to_a_coarse_mesh_or_a_node(solve):
+    # The nearest mode has a node at the centre, so it cannot meet the normalisation.
+    spec = {
+        "domain": SQUARE,
+        **DISK,
+        "unknowns": "u",
+        "parameters": {"k": {"guess": 5.2}},
+        "equations": "-laplacian(u) = k^2*u",
+        "conditions": ["u = 0 on boundary", "u(0, 0) = 1"],
+    }
+    found = solve(spec, tolerance=1e-4).summary["parameters"]["k"]["value"]
+    assert found == pytest.approx(jn_zeros(0, 2)[1], rel=1e-4)
