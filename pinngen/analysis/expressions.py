@@ -148,7 +148,10 @@ def _prime(scope: Scope, node: Node) -> Value:
 
 def _method(scope: Scope, node: Node) -> Value:
     if node.value not in ("diff", "subs"):
-        raise node.error(f"'.{node.value}' is not understood", "only .diff() and .subs() are")
+        bare = f"write {node.value}(...) with no prefix" if node.value in FUNCTIONS else ""
+        raise node.error(
+            f"'.{node.value}' is not understood", bare or "only .diff() and .subs() are"
+        )
     return OPERATORS["Subs" if node.value == "subs" else "diff"](scope, node, node.children)
 
 
@@ -172,7 +175,8 @@ def _call(scope: Scope, node: Node) -> Value:
         if "_" in name:
             scope.lower(head)
         known = [*FUNCTIONS, *OPERATORS, *scope.names.of_kind("unknown", "definition")]
-        raise node.error(f"'{shortened(name)}' is not a known function", suggestion(name, known))
+        fix = suggestion(name, known) or "write it out, or give it as {table: file.csv}"
+        raise node.error(f"'{shortened(name)}' is not a known function", fix)
     function = FUNCTIONS[name]
     check_count(head, arguments, function.least, function.most)
     values = [scope.scalar(argument) for argument in arguments]

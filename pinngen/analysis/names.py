@@ -194,6 +194,8 @@ class Names:
 
     def _likely_fix(self, name: str) -> str:
         fields = self.of_kind("unknown", "definition")
+        if name.swapcase() in self.declared:
+            return f"did you mean '{name.swapcase()}'?"
         if name == "d" or re.sub(r"^d\d?", "", name) in (*fields, *self.axes):
             return f"{DERIVATIVE_FIX}; a constant goes under 'parameters'"
         if name in ("e", "E"):

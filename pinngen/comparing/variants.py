@@ -9,7 +9,7 @@ from pathlib import Path
 from pinngen.errors import InputError, Place
 from pinngen.recipes.reading import Fields, Settings, entries, flag, items, listed, positive, whole
 from pinngen.spec import Spec
-from pinngen.spec.reader import _decode, _Loader, load_spec
+from pinngen.spec.reader import load_spec, parse_document
 from pinngen.spec.schema import MAX_DEPTH, Document, validate
 from pinngen.spec.text import Text, shortened
 
@@ -122,7 +122,7 @@ def changes_of(stated: dict[Text, Document]) -> Iterator[Change]:
 def read_study(file: Path, vary: Sequence[str] = (), seeds: int | None = None) -> Study:
     """`vary` adds to the grid, as `KEY=VALUE,VALUE`; `seeds` replaces every stated count."""
     spec = load_spec(file)
-    document = _Loader(_decode(file.read_bytes(), str(file)), str(file)).document()
+    document = parse_document(file.read_bytes(), str(file))
     assert isinstance(document, dict)
     base = {key: value for key, value in document.items() if key != "compare"}
     settings = Settings(Text("compare", spec.place), spec.compare, COMPARE)

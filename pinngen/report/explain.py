@@ -223,7 +223,8 @@ def _exact(problem: Problem, proof: str | None) -> list[str]:
 
 
 def _plan(problem: Problem, plan: Plan) -> Iterator[str]:
-    yield "These methods are tried in turn, until the error estimate meets the tolerance:"
+    if len(plan.rungs) > 1:
+        yield "These methods are tried in turn, until the error estimate meets the tolerance:"
     for number, rung in enumerate(plan.rungs, 1):
         yield from _wrap(f"{number}. {rung.reason}", 3)
     network = sympy.Symbol("network")

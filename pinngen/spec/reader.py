@@ -41,8 +41,12 @@ def load_spec(path: Path) -> Spec:
     return parse_spec(data, file)
 
 
+def parse_document(data: bytes, file: str) -> Document:
+    return _Loader(_decode(data, file), file).document()
+
+
 def parse_spec(data: bytes, file: str) -> Spec:
-    return validate(_Loader(_decode(data, file), file).document(), Path(file).stem, Place(file))
+    return validate(parse_document(data, file), Path(file).stem, Place(file))
 
 
 def _decode(data: bytes, file: str) -> str:

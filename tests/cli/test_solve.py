@@ -46,7 +46,7 @@ def test_the_manuals_commands(pinngen):
     np.testing.assert_allclose(names["u"], decay * np.sin(np.pi * names["x"]), atol=1e-7)
     np.testing.assert_allclose(names["u_xx"], -(np.pi**2) * names["u"], atol=1e-4)
     assert names["value"].item() == pytest.approx(decay, rel=1e-7)
-    assert all(flag.name in MANUAL for flag in TRAIN_FLAGS if flag.name != "--resume")
+    assert all(flag.name in MANUAL for flag in TRAIN_FLAGS)
 
 
 def test_the_manuals_python_makes_a_run_that_predict_can_use(pinngen):
