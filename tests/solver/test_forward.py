@@ -27,20 +27,31 @@ KNOWN = {
         {"x": [-9, 30]}, "u'' + u = 0", ["u(0) = 0", "u'(0) = 1"], "sin(x)"
     ),
     "backwards in time": spec(
-        STRIP, "u_t = -u_xx", ["u(x, 1) = sin(pi*x)", "u = 0 on boundary"],
+        STRIP,
+        "u_t = -u_xx",
+        ["u(x, 1) = sin(pi*x)", "u = 0 on boundary"],
         "exp(pi^2*(t - 1))*sin(pi*x)",
     ),
     "periodic": spec(
-        {"x": [0, "2*pi"], "t": [0, 1]}, "u_t + 9*u_x = 0", "u(x, 0) = sin(x)", "sin(x - 9*t)",
+        {"x": [0, "2*pi"], "t": [0, 1]},
+        "u_t + 9*u_x = 0",
+        "u(x, 0) = sin(x)",
+        "sin(x - 9*t)",
         periodic="x",
     ),
-    "two places": spec(UNIT, "u'' = -sin(2*pi*x)*4*pi^2", ["u(0) = 0", "u(0) = u(1)"], "sin(2*pi*x)"),
+    "two places": spec(
+        UNIT, "u'' = -sin(2*pi*x)*4*pi^2", ["u(0) = 0", "u(0) = u(1)"], "sin(2*pi*x)"
+    ),
     "a layer of 1e-7": spec(
-        UNIT, "u' = 1e-7*u'' + 1", "u = 0 on boundary",
+        UNIT,
+        "u' = 1e-7*u'' + 1",
+        "u = 0 on boundary",
         "x - (exp((x - 1)*1e7) - exp(-1e7))/(1 - exp(-1e7))",
     ),
     "a pulse between the points": spec(
-        {"t": [0, 100]}, "u' = exp(-((t - 37.3)/0.02)^2)", "u(0) = 1",
+        {"t": [0, 100]},
+        "u' = exp(-((t - 37.3)/0.02)^2)",
+        "u(0) = 1",
         "1 + sqrt(pi)/100*(erf((t - 37.3)/0.02) + erf(37.3/0.02))",
     ),
     "a singular origin": spec(
@@ -51,7 +62,10 @@ KNOWN = {
     ),
     "nonlinear in a square": manufactured(SQUARE, "laplacian({0}) - {0}^3", "exp(x)*cos(3*y)"),
     "five coordinates": manufactured(
-        {name: [0, 1] for name in "abcde"}, "laplacian({0})", "a*b + sin(c + d) + exp(e)", time="none"
+        {name: [0, 1] for name in "abcde"},
+        "laplacian({0})",
+        "a*b + sin(c + d) + exp(e)",
+        time="none",
     ),
     "a field that is zero, under a large offset": spec(
         {"x": [0, 0.1], "y": [0, 0.01]},
@@ -64,7 +78,7 @@ KNOWN = {
         {"u": "400*y*(0.01 - y)", "v": "0", "p": "101325 + 0.8*(0.1 - x)"},
         unknowns="u, v, p",
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", KNOWN)
