@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinngen.errors import InputError, Place
+from pinngen.operators.runtime.settings import Settings as OperatorSettings
+from pinngen.recipes.options import NETWORK, STAGES, TRAINING, layer_sizes
 from pinngen.recipes.reading import Fields, Settings, entries, flag, items, listed, positive, whole
 from pinngen.spec import Spec
 from pinngen.spec.reader import load_spec, parse_document
@@ -34,9 +36,25 @@ class Variant:
             steps = [Text(step, path.place) for step in path.split(".")]
             if len(steps) > MAX_DEPTH or steps[0] == "compare":
                 raise InputError(path.place, f"a variant cannot change '{shortened(path)}'")
+            if steps[0] not in Spec.model_fields and (meant := self.full_paths(path)):
+                cause = f"'{shortened(path)}' is not a key at the top of a spec"
+                raise InputError(path.place, cause, f"write its whole path: {' or '.join(meant)}")
+            for rival, new in displaced(document, steps) if value else ():
+                document = with_change(document, [*steps[:-1], Text(rival, path.place)], new)
             document = with_change(document, steps, value)
         assert isinstance(document, dict)
         return document
+
+    def full_paths(self, end: str) -> list[str]:
+        """The spec's own paths that end so, or else those of settings that it leaves out."""
+        if "operator" in self.base:
+            unstated = [f"operator.training.{key}" for key in OperatorSettings.model_fields]
+        else:
+            unstated = [f"network.{key}" for key in NETWORK]
+            unstated += [f"training.{key}" for key in TRAINING]
+            unstated += [f"training.stages.1.{k}" for s in STAGES.values() for k in s.fields]
+        stated = [path for path in paths_in(self.base) if path.endswith(f".{end}")]
+        return stated[:4] or [path for path in unstated if path.endswith(f".{end}")][:1]
 
     def spec(self) -> Spec:
         return validate(self.document(), self.file.stem, Place(str(self.file)))
@@ -47,6 +65,36 @@ class Study:
     name: str
     variants: Sequence[Variant]
     threshold: float
+
+
+def paths_in(document: Document, prefix: str = "") -> Iterator[str]:
+    if not isinstance(document, Text):
+        for step, item in (
+            document.items() if isinstance(document, dict) else enumerate(document, 1)
+        ):
+            yield f"{prefix}{step}"
+            yield from paths_in(item, f"{prefix}{step}.")
+
+
+def displaced(document: Document, path: Sequence[Text]) -> list[tuple[str, Text]]:
+    """New values for the keys beside this one that say the same thing in another way."""
+    *parents, key = path
+    nothing = Text("", key.place)
+    if parents[:2] == ["training", "stages"] and len(parents) == 3 and key in ("steps", "epochs"):
+        return [("steps" if key == "epochs" else "epochs", nothing)]
+    if parents != ["network"] or key not in ("layers", "depth", "width"):
+        return []
+    if key == "layers":
+        return [("depth", nothing), ("width", nothing)]
+    network = entries(parents[0], entries(key, document).get(parents[0]))
+    if not (layers := network.get(name := Text("layers", key.place))):
+        return []
+    sizes = layer_sizes(name, layers)
+    if key == "depth" and len(set(sizes)) > 1:
+        cause = "the spec's layers differ in width, so 'depth' cannot be varied"
+        raise InputError(key.place, cause, "vary network.layers")
+    depth, width = (Text(str(count), key.place) for count in (len(sizes), sizes[0]))
+    return [("depth", depth), ("width", width), ("layers", nothing)]
 
 
 def with_change(document: Document, path: Sequence[Text], value: Document) -> Document:

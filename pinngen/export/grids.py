@@ -42,7 +42,7 @@ def grid_lines(
     sizes = [1 if name in at else counts.get(name, usual) for name in names]
     if min([usual, *counts.values()]) < 2 or math.prod(sizes) > MOST_POINTS:
         cause = f"a grid has from 2 points along an axis to {MOST_POINTS:,} in all"
-        raise InputError(None, cause, "change --grid, or hold an axis with --at")
+        raise InputError(None, cause, "change the option 'grid', or hold an axis with 'at'")
     lines = {index: ticks(problem, index, size) for index, size in enumerate(sizes)}
     for name, value in at.items():
         axis, line = problem.axes[names.index(name)], np.array([float(value)])
@@ -78,7 +78,7 @@ def series_of(path: Path, problem: Problem, lines: Mapping[int, Array]) -> tuple
     axis = problem.time if problem.time in moving else moving[0]
     assert axis is not None
     if len(lines[axis]) > MOST_STEPS:
-        fix = f"give fewer, as in --grid {problem.axes[axis].name}=101"
+        fix = f"give {problem.axes[axis].name} fewer in the option 'grid'"
         raise InputError(None, f"a series has at most {MOST_STEPS} steps", fix)
     return axis, [path.with_suffix("") / f"{step:04}.vtu" for step in range(len(lines[axis]))]
 
@@ -112,7 +112,7 @@ def write_mesh(
 
     spanned = [axis for axis, line in lines.items() if len(line) > 1]
     if len(spanned) not in CELLS:
-        fix = "hold the others with --at NAME=VALUE, or name a .pvd file for a series in time"
+        fix = "hold the others with the option 'at', or name a .pvd file for a series in time"
         raise InputError(None, f"a mesh spans 1 to 3 axes, not {len(spanned)}", fix)
     points = grid_points(problem, lines).reshape(-1, len(problem.axes))
     values, shape = values_on(problem, model, points), [len(lines[axis]) for axis in spanned]
@@ -121,7 +121,9 @@ def write_mesh(
     cells = firsts + [numbers[corner] for corner in corners]
     cells = cells[~np.isnan(np.fmax.reduce(values, axis=1))[cells].any(axis=1)]
     if not len(cells):
-        raise InputError(None, "no cell of the grid lies in the geometry", "raise --grid")
+        raise InputError(
+            None, "no cell of the grid lies in the geometry", "raise the option 'grid'"
+        )
     used, renumbered = np.unique(cells, return_inverse=True)
     placed = [*space_axes(problem), *(a for a in spanned if a not in space_axes(problem))]
     places = in_space(problem, points[used])[1][:, placed if len(placed) <= 3 else spanned]

@@ -41,6 +41,28 @@ class Plot(Figure):
         return png_of(lambda: self)
 
 
+def real_array(name: str, value: ArrayLike) -> Array:
+    if isinstance(value, torch.Tensor) and value.requires_grad:
+        fix = f"pass {name}.detach(); for gradients, use solution.model or solution.diff"
+        raise InputError(None, f"{name} requires grad, but the result is a NumPy array", fix)
+    try:
+        array = np.asarray(value.cpu() if isinstance(value, torch.Tensor) else value)
+        if not np.iscomplexobj(array):
+            return array.astype(float)
+    except (RuntimeError, TypeError, ValueError):
+        pass
+    raise InputError(None, f"{name} must be a real number, or an array of them")
+
+
+def broadcast_inputs(arrays: Mapping[str, Array]) -> tuple[Array, ...]:
+    try:
+        return np.broadcast_arrays(*arrays.values())
+    except ValueError:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        fix = "give them one shape, or use np.meshgrid for every combination"
+        raise InputError(None, f"the shapes do not broadcast: {shapes}", fix) from None
+
+
 @dataclass(frozen=True, repr=False)
 class Solution:
     """The unknowns as a function of the coordinates, or with `solution["flux"]`, any one result."""
@@ -91,7 +113,7 @@ class Solution:
         given = dict(zip(self.inputs, ordered, strict=False)) | named
         if len(ordered) + len(named) != len(self.inputs) or given.keys() != {*self.inputs}:
             raise InputError(None, f"the solution takes exactly ({', '.join(self.inputs)})")
-        arrays = np.broadcast_arrays(*(np.asarray(given[name], float) for name in self.inputs))
+        arrays = broadcast_inputs({name: real_array(name, given[name]) for name in self.inputs})
         flat = np.stack([array.ravel() for array in arrays], axis=1)
         problem, table = self.run.solved, Table("", self.inputs, flat, np.arange(len(flat)))
         try:  # a grid for a plot covers the holes too, so there the values are NaN
@@ -160,11 +182,14 @@ class Solution:
             fix = f"name a file that ends in {', '.join(suffixes)}"
             raise InputError(None, f"cannot export to {path}", fix)
         if suffix not in TABLES + MESHES and (grid or at):
-            raise InputError(None, f"a {suffix} file has no grid", "drop --grid and --at")
+            raise InputError(
+                None, f"a {suffix} file has no grid", "drop the options 'grid' and 'at'"
+            )
         lines = grids.grid_lines(problem, grid, at or {}) if suffix in TABLES + MESHES else {}
         steps = grids.series_of(path, problem, lines)[1] if suffix == ".pvd" else []
         for taken in (file for file in (path, *steps) if file.exists() and not overwrite):
-            raise InputError(None, f"{taken} exists already", "choose another, or add --overwrite")
+            fix = "choose another, or add overwrite=True (--overwrite on the command line)"
+            raise InputError(None, f"{taken} exists already", fix)
         if suffix in TABLES:
             grids.write_table(path, problem, model, lines)
         elif suffix in MESHES:

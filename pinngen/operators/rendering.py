@@ -1,6 +1,7 @@
 """Writes a family's grid residuals, and the module that learns to invert it."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -79,7 +80,28 @@ def _inferred(family: Family) -> list[sympy.Symbol]:
     return constants + [jet for jet in problem.jets if family.field(jet) in names]
 
 
+def _check_window(family: Family) -> None:
+    """Against what the spec states. Files are checked when they are read."""
+    if family.problem.time is None:
+        return
+    training, time = family.section.training, family.axis_name(family.problem.time)
+    jets = (jet for term in family.equations for jet in family.jets(term.residual))
+    fewest = 1 + max(family.orders(jet)[0] for jet in jets)
+    if "frames" in training.model_fields_set and training.frames < fewest:
+        cause = f"the time derivatives need a window of {fewest} frames or more"
+        raise refusal(family.spec, ["training", "frames"], cause, f"write 'frames: {fewest}'")
+    if stored := family.section.grid.get(time):
+        usable = max(math.ceil(training.share.time * (stored - training.skip)), 0)
+        if usable < training.frames:
+            left = f", and 'skip' and 'share' leave {usable}" * (usable < stored)
+            cause = f"a window takes {training.frames} frames, but the grid has {stored}{left}"
+            fix = f"lower 'frames', or raise '{time}' under 'grid'"
+            raise refusal(family.spec, ["training", "frames"], cause, fix)
+
+
 def render_file(family: Family, file: str, *, standalone: bool = True) -> str:
+    if file == INVERSION:
+        _check_window(family)
     problem, section = family.problem, family.section
     functions, inferred = Functions(problem, TORCH), _inferred(family)
 

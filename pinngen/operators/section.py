@@ -92,12 +92,10 @@ def read_section(spec: Spec) -> Section:
     except ValidationError as error:
         fault = error.errors()[0]
     path = [step for step in fault["loc"] if step != "[key]"]
-    schema = Section.model_json_schema()
-    keys = [key for model in (schema, *schema["$defs"].values()) for key in model["properties"]]
     cause, fix = fault["msg"].removeprefix("Value error, "), ""
     if fault["type"] == "extra_forbidden":
-        others = (key for key in keys if key != path[-1])
-        cause, fix = "there is no such key here", suggestion(str(path[-1]), others)
+        cause, keys = "there is no such key here", _keys_under(path[:-1])
+        fix = suggestion(str(path[-1]), keys) or f"the keys are {', '.join(keys)}"
     elif "[key]" in fault["loc"]:
         path = path[:3]
         cause = f"expected 'all' or one of {', '.join(SPLITS)}"
@@ -106,6 +104,14 @@ def read_section(spec: Spec) -> Section:
     elif fault["type"] in ("tuple_type", "missing", "too_long"):
         cause = "expected a list in square brackets; a range is two numbers, [low, high]"
     raise refusal(spec, path, cause, fix)
+
+
+def _keys_under(path: list[Any]) -> list[str]:
+    node = schema = Section.model_json_schema()
+    for step in path:
+        node = node["properties"][step] if "properties" in node else node["additionalProperties"]
+        node = schema["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    return list(node["properties"])
 
 
 def refusal(spec: Spec, path: list[Any], cause: str, fix: str = "") -> InputError:

@@ -91,7 +91,7 @@ def test_tailoring_helps_is_held_by_its_anchor_and_leaves_the_model(module, data
             encoder="resnet",
             frames=3,
             test_windows=8,
-            tailor={"steps": 40, "learning_rate": 3e-3, "anchor": anchor},
+            tailor={"steps": 40, "lr": 3e-3, "anchor": anchor},
         )
         model = Inverter(module.define(), settings)
         batches = list(
@@ -107,7 +107,9 @@ def test_tailoring_helps_is_held_by_its_anchor_and_leaves_the_model(module, data
     assert errors(1e4)[1] == pytest.approx(network, rel=0.05)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(module, data, run, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    module, data, run, tmp_path, monkeypatch, capsys
+):
     words, step = ["train", str(data), "--out", str(tmp_path)], InversionTask.training_step
 
     def interrupted(task, frames):
@@ -121,12 +123,14 @@ def test_an_interrupted_run_resumes_to_the_same_weights(module, data, run, tmp_p
     assert module.main(words) == 2
     assert module.main([*words, "--resume", "--set", "steps=9"]) == 2
     assert module.main([*words, "--resume"]) == 0
+    assert f"Wrote {tmp_path}: last.ckpt" in capsys.readouterr().out
     torch.testing.assert_close(module.load(tmp_path).state_dict(), module.load(run).state_dict())
     assert len(json.loads((tmp_path / "summary.json").read_text())["history"]) == 4
 
 
-def test_evaluate_scores_each_method(module, run, data):
+def test_evaluate_scores_each_method(module, run, data, capsys):
     assert module.main(["evaluate", str(run), str(data), "--set", "test_windows=4"]) == 0
+    assert "'mean' is a baseline" in capsys.readouterr().out
     scores = json.loads((run / "evaluation.json").read_text())["scores"]
     assert len(scores) == 3
     for methods in scores.values():

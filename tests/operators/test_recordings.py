@@ -161,6 +161,24 @@ def test_a_corrupt_file_is_refused_by_name(tmp_path, data, residuals_of, burgers
         Recording(path, residuals_of(burgers()).define()).read(0, 0, 2)
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_cut_mismatched_or_missing_npz_is_refused_by_name(tmp_path, save):
+    path, arrays = tmp_path / "waves.npz", {"x": 128 * EIGHTHS, "t": TIMES, "u": KDV["tensor"][0]}
+
+    def refused(message):
+        with pytest.raises(InversionError, match=f"waves.npz: .*{message}"):
+            Recording(path, system_of("kdv")).read(0, 0, 2)
+
+    refused("no such file")
+    save(path, **arrays)
+    content = path.read_bytes()
+    for size in range(0, len(content), 37):
+        path.write_bytes(content[:size])
+        refused("damaged")
+    save(path, **arrays | {"u": arrays["u"].T})
+    refused("in the order t, x")
+
+
 def test_a_split_needs_labels_and_one_grid(tmp_path):
     (folder := tmp_path / "test").mkdir()
     write(folder / "a.h5", KDV, delta=1)
@@ -195,6 +213,11 @@ def test_shares_and_degradations_apply_to_their_split(data, residuals_of, burger
         ("observe: w ", "observe: w, w ", "given twice"),
         ("x: 64,", "z: 64,", "not a coordinate"),
         ("x: 64,", "x: 1e9,", "integer"),
+        ("frames: 3", "frames: 3000", "a window takes 3000 frames, but the grid has"),
+        ("frames: 3", "frames: 3, skip: 3000", "leave 0"),
+        ("frames: 3", "frames: 1", "write 'frames: 2'"),
+        ("frames: 3", "learning_rate: 1", "batch, lr, seed"),
+        ("frames: 3", "degrade: {all: {blur: 1}}", "the keys are butterworth"),
         ("frames: 3", "encoder: unet", "'fno'"),
         ("frames: 3", "degrade: {tests: {downsample: 2}}", "one of train"),
         ("amplitude: 2", "amplitude: nan", "finite"),

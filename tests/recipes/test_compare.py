@@ -108,6 +108,20 @@ def test_changes_keep_the_rest_of_the_spec(spec):
 
 
 @pytest.mark.parametrize(
+    ("vary", "hidden"),
+    [
+        (["network.width=4"], (4, 4)),
+        (["network.depth=3"], (16, 16, 16)),
+        (["network.depth=1", "network.width=4"], (4,)),
+        (["network.width=4", "network.layers=1x5", "training.stages.1.epochs=2"], (5,)),
+    ],
+)
+def test_a_change_wins_over_another_way_to_say_it(spec, vary, hidden):
+    (variant,) = read_study(spec(""), vary).variants
+    assert f"hidden={hidden}" in runners.SolveRunner(variant).identity
+
+
+@pytest.mark.parametrize(
     ("section", "words"),
     [
         ("{seed: 3}", "did you mean 'seeds'"),
@@ -115,6 +129,9 @@ def test_changes_keep_the_rest_of_the_spec(spec):
         ("{grid: {network.width: 5}}", "list of values"),
         ("{grid: {network.width: [5, 5]}}", "two variants"),
         ("{grid: {training.stages.lr: [1]}}", "from 1 to 2"),
+        ("{grid: {width: [4, 8]}}", "whole path: network.width"),
+        ("{grid: {history: [4]}}", "whole path: training.stages.2.history"),
+        ("{variants: {a: {network.layers: [8, 4], network.depth: 3}}}", "differ in width"),
         ("{grid: {netwrok.width: [1]}}", "did you mean 'network'"),
         ("{grid: {" + ", ".join(f"a{n}: [1, 2]" for n in range(50)) + "}}", "at most 1,000"),
     ],

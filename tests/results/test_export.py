@@ -118,7 +118,7 @@ def test_a_series_has_each_steps_values(heat, tmp_path):
     wanted = -np.pi * np.cos(np.pi * mesh.points[:, 0]) / np.e
     np.testing.assert_allclose(mesh.point_data["flux"], wanted, atol=1e-7)
     path.unlink()
-    with pytest.raises(InputError, match=r"0000\.vtu exists"):
+    with pytest.raises(InputError, match=r"(?s)0000\.vtu exists.*overwrite=True"):
         heat.export(path)
 
 
@@ -166,6 +166,21 @@ def test_a_solution_is_called_differentiated_and_plotted(heat):
         heat(0.5, 3)
     with pytest.raises(InputError, match=r"exactly \(x, t\)"):
         heat(0.5, x=1)
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        ([0.1, 0.2], r"x \(2,\), t \(3,\)"),
+        (torch.tensor([0.2], requires_grad=True), r"x\.detach\(\)"),
+        ("left", "real number"),
+        ([[0.1], [0.1, 0.2]], "real number"),
+        (np.array([0.5j]), "real number"),
+    ],
+)
+def test_a_solution_refuses_what_is_no_array_of_points(heat, x, cause):
+    with pytest.raises(InputError, match=cause):
+        heat(x, torch.tensor([0.1, 0.2, 0.3]))
 
 
 def test_the_schema_admits_the_examples_and_explains_every_key():

@@ -10,7 +10,7 @@ from pinngen.operators.runtime.encoders import ENCODER_SIZES, ENCODERS, convolut
 from pinngen.operators.runtime.residuals import GridResiduals
 from pinngen.operators.runtime.settings import Settings
 from pinngen.operators.runtime.streaming import window_length
-from pinngen.operators.runtime.system import Frames, System
+from pinngen.operators.runtime.system import Frames, System, Target
 from pinngen.operators.runtime.weak import FARTHEST, WeakForm, direct_estimate
 
 METHODS = ("network", "tailored", "direct", "refined")
@@ -26,12 +26,16 @@ def true_scaled(system: System, frames: Frames) -> Tensor:
     return torch.stack([target.scaled(values[:, i]) for i, target in enumerate(system.targets)], 1)
 
 
+def error_unit(target: Target) -> float | None:
+    """The largest magnitude in a range that holds zero, where the truth is no measure."""
+    return max(-target.low, target.high) if target.low <= 0 <= target.high else None
+
+
 def relative_errors(system: System, scaled: Tensor, frames: Frames) -> Tensor:
-    """(batch, targets). A range that reaches zero is measured against its width."""
+    """(batch, targets)."""
     truth = true_values(system, frames)
     errors = [
-        (target.value(scaled[:, i]) - truth[:, i]).abs()
-        / (truth[:, i].abs() if target.low * target.high > 0 else target.high - target.low)
+        (target.value(scaled[:, i]) - truth[:, i]).abs() / (error_unit(target) or truth[:, i].abs())
         for i, target in enumerate(system.targets)
     ]
     return torch.stack(errors, 1)
@@ -148,7 +152,7 @@ class Inverter(nn.Module):
     def tailored(self, weak: WeakForm, inputs: Tensor, anchor: Tensor) -> Tensor:
         """The answer of a copy that has been trained on these windows' residuals alone."""
         model, options = copy.deepcopy(self), self.settings.tailor
-        optimiser = torch.optim.Adam(model.parameters(), options.learning_rate)
+        optimiser = torch.optim.Adam(model.parameters(), options.lr)
         with torch.enable_grad():
             for _ in range(options.steps):
                 scaled = model.bounded(model.logits(inputs))

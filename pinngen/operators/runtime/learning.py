@@ -22,7 +22,7 @@ from pinngen.operators.runtime.streaming import Batches
 from pinngen.operators.runtime.system import Frames, System
 from pinngen.runtime.files import replacing
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 CHECKPOINT = "last.ckpt"
 CALIBRATION_WINDOWS = 256
 ROUNDS = 10  # of training, each followed by validation and a checkpoint
@@ -57,7 +57,7 @@ class InversionTask(lightning.LightningModule):
     def training_step(self, frames: Frames) -> Tensor:
         loss = self.model.loss(frames)
         if not loss.isfinite():
-            raise InversionError("the loss is no longer finite; lower 'learning_rate'")
+            raise InversionError("the loss is no longer finite; lower 'lr'")
         self.log("loss", loss, prog_bar=True, on_epoch=True, batch_size=1, sync_dist=True)
         return loss
 
@@ -70,7 +70,7 @@ class InversionTask(lightning.LightningModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.model.settings
-        optimiser = torch.optim.Adam(self.parameters(), settings.learning_rate)
+        optimiser = torch.optim.Adam(self.parameters(), settings.lr)
         decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": decay, "interval": "step"}}
 

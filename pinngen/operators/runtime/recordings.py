@@ -79,7 +79,9 @@ class Recording:
             yield
         except KeyError as error:
             raise self.fault(f"a part of it is missing ({error.args[0]})") from None
-        except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        except FileNotFoundError:
+            raise self.fault("there is no such file") from None
+        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise self.fault(f"it is damaged, or is not HDF5 or npz ({error})") from None
         except (AttributeError, TypeError, ValueError) as error:
             raise self.fault(f"it holds something else where numbers belong ({error})") from None

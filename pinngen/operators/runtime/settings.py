@@ -36,7 +36,7 @@ class Shares(Options):
 
 class Tailoring(Options):
     steps: int = Field(default=50, ge=0)
-    learning_rate: Positive = 1e-4
+    lr: Positive = 1e-4
     anchor: float = Field(default=1.0, ge=0)
 
 
@@ -50,7 +50,7 @@ class Settings(Options):
     residual_weight: Positive = 0.1
     steps: Count = 2000
     batch: Count = 16
-    learning_rate: Positive = 3e-3
+    lr: Positive = 3e-3
     seed: int = Field(default=0, ge=0, lt=2**32)
     share: Shares = Shares()
     degrade: dict[Split | Literal["all"], Degradation] = Field(default_factory=dict)

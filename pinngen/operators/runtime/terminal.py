@@ -15,8 +15,9 @@ from lightning.pytorch.utilities import move_data_to_device
 from pydantic import ValidationError
 from torch import Tensor
 
-from pinngen.operators.runtime.inverter import METHODS, Inverter
+from pinngen.operators.runtime.inverter import METHODS, Inverter, error_unit
 from pinngen.operators.runtime.learning import (
+    CHECKPOINT,
     FREE_SETTINGS,
     device_kind,
     load_inverter,
@@ -25,11 +26,10 @@ from pinngen.operators.runtime.learning import (
     write_json,
 )
 from pinngen.operators.runtime.recordings import Recording, data_files
-from pinngen.operators.runtime.residuals import GridResiduals
+from pinngen.operators.runtime.reliability import judge_estimate
 from pinngen.operators.runtime.settings import SPLITS, InversionError, Settings
 from pinngen.operators.runtime.streaming import Batches, stack_windows, window_length, window_starts
 from pinngen.operators.runtime.system import System
-from pinngen.operators.runtime.weak import WeakForm
 from pinngen.runtime.files import describe_os_error, replacing
 
 
@@ -72,8 +72,8 @@ def evaluate_splits(
 
 def estimate_trajectories(
     model: Inverter, paths: Sequence[Path], method: str
-) -> Iterator[tuple[Path, int, Tensor, float]]:
-    """Each trajectory's scaled targets and their misfit: medians over windows spread along it."""
+) -> Iterator[tuple[Path, int, Tensor, float, str]]:
+    """Each trajectory's scaled targets, misfit and faults, from medians over windows along it."""
     system, settings = model.system, model.settings
     files = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
     for path in files:
@@ -86,34 +86,40 @@ def estimate_trajectories(
             frames = move_data_to_device(frames, model.mean.device)
             windowed = model.estimate(frames, [method])[method]
             scaled = windowed.median(0, keepdim=True).values
-            misfit = WeakForm(GridResiduals(system, frames)).misfit(scaled.expand_as(windowed))
-            yield path, trajectory, scaled.cpu(), float(misfit.median().sqrt())
+            misfit, reasons = judge_estimate(system, frames, scaled)
+            yield path, trajectory, scaled.cpu(), misfit, "; ".join(reasons)
 
 
-def write_estimates(model: Inverter, paths: Sequence[Path], method: str, out: Path) -> None:
+def write_estimates(model: Inverter, paths: Sequence[Path], method: str, out: Path) -> int:
+    """Returns how many are unreliable."""
     system = model.system
     suffix = ".npz" if system.infers_field else ".csv"
     if out.suffix != suffix or (system.infers_field and out.exists()):
         raise InversionError(f"--out must name a{' new' * system.infers_field} {suffix} file")
     found = list(estimate_trajectories(model, paths, method))
+    faults = {f"{path}:{trajectory}": fault for path, trajectory, _, _, fault in found if fault}
     with replacing(out) as stream:
         if system.infers_field:
             (target,) = system.targets
             maps = {
                 f"{path}:{trajectory}": np.where(scaled[0, 0] > 0, target.high, target.low)
-                for path, trajectory, scaled, _ in found
+                for path, trajectory, scaled, _, _ in found
             }
+            maps |= {f"{key}:unreliable": np.array(fault) for key, fault in faults.items()}
             np.savez_compressed(stream, allow_pickle=False, **maps)
-            return
-        text = io.StringIO()
-        table = csv.writer(text, lineterminator="\n")
-        table.writerow(
-            ["file", "trajectory", *(target.name for target in system.targets), "misfit"]
-        )
-        for path, trajectory, scaled, misfit in found:
-            name = f"./{path}" if str(path)[0] in "=+-@" else path  # no formula for a spreadsheet
-            table.writerow([name, trajectory, *map(float, system.values(scaled).values()), misfit])
-        stream.write(text.getvalue().encode())
+        else:
+            text, names = io.StringIO(), [target.name for target in system.targets]
+            table = csv.writer(text, lineterminator="\n")
+            table.writerow(["file", "trajectory", *names, "misfit", "unreliable"])
+            for path, trajectory, scaled, misfit, fault in found:
+                name = f"./{path}" if str(path)[0] in "=+-@" else path  # no spreadsheet formula
+                values = map(float, system.values(scaled).values())
+                table.writerow([name, trajectory, *values, misfit, fault])
+            stream.write(text.getvalue().encode())
+    for key, fault in faults.items():
+        print(f"warning: the estimate for {key} is unreliable: {fault}", file=sys.stderr)
+    print(f"Wrote {out}: {len(found)} estimate(s) by '{method}', {len(faults)} unreliable")
+    return len(faults)
 
 
 def inversion_parser(system: System) -> argparse.ArgumentParser:
@@ -137,11 +143,13 @@ def inversion_parser(system: System) -> argparse.ArgumentParser:
     return parser
 
 
-def run_command(system: System, settings: Settings, options: argparse.Namespace) -> None:
+def run_command(system: System, settings: Settings, options: argparse.Namespace) -> int:
+    """Returns the exit status."""
     if options.command == "train":
         settings = changed_settings(settings, options.set)
         train_inverter(system, settings, options.data, options.out, options.resume)
-        return
+        print(f"Wrote {options.out}: {CHECKPOINT}, summary.json and the logs")
+        return 0
     if options.run:
         model = load_inverter(system, options.run)
         for key in (change.split("=")[0].split(".")[0] for change in options.set):
@@ -155,8 +163,7 @@ def run_command(system: System, settings: Settings, options: argparse.Namespace)
     model.to(torch.device(device_kind(model.settings)))
     if options.command == "predict":
         method = options.method or ("refined" if options.run else "direct")
-        write_estimates(model, options.files, method, options.out)
-        return
+        return 1 if write_estimates(model, options.files, method, options.out) else 0
     scores = evaluate_splits(model, options.data)
     content = {"settings": model.settings.model_dump(), "scores": scores}
     write_json(options.run / "evaluation.json", content)
@@ -164,16 +171,21 @@ def run_command(system: System, settings: Settings, options: argparse.Namespace)
     print(f"{title:28}" + "".join(f"{method:>10}" for method in ("mean", *METHODS)))
     for split, methods in scores.items():
         print(f"{split:28}" + "".join(f"{found['error']:10.3%}" for found in methods.values()))
+    print("'mean' is a baseline: it always answers the mean of the training data.")
+    for target in () if system.infers_field else system.targets:
+        if unit := error_unit(target):
+            print(f"The range of {target.name} holds zero, so its error is relative to {unit:g}.")
+    print(f"Wrote {options.run / 'evaluation.json'}")
+    return 0
 
 
 def inversion_main(system: System, settings: Settings, words: Sequence[str] | None = None) -> int:
     options = inversion_parser(system).parse_args(words)
     hush_lightning()
     try:
-        run_command(system, settings, options)
+        return run_command(system, settings, options)
     except (InversionError, OSError) as error:
         # An error in a loader's worker comes back with its traceback in front.
         cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
         print(f"error: {cause.split('InversionError: ')[-1].strip()}", file=sys.stderr)
         return 2
-    return 0

@@ -18,7 +18,9 @@ from pinngen.operators.runtime.system import Frames, GridFormula, System
 
 SIGNAL_TO_NOISE = 30  # the power, against that of short waves, from which a band is used
 FARTHEST = 3.0  # a scaled estimate stays within one range's width of the range
+FARTHEST_FREE = 21.0  # or within ten, where the data insist
 RANGE_SPREAD = 0.5  # of a scaled target about the middle, before any data are seen
+FREE_SPREAD = 1e3  # a prior too wide to pull
 GAUSS_NEWTON_STEPS = 40
 FIELD_STEPS = 150
 
@@ -72,6 +74,16 @@ class WeakForm:
     def residual(self, scaled: Tensor) -> Tensor:
         return self.test([e.residual for e in self.equations], self.system.values(scaled))
 
+    def jacobian(self, scaled: Tensor) -> Tensor:
+        """(batch, equations * waves, targets)."""
+        values = self.system.values(scaled)
+        slopes = [
+            self.test([e.slopes[i] for e in self.equations], values)
+            * target.rate(scaled[:, i, None, None])
+            for i, target in enumerate(self.system.targets)
+        ]
+        return torch.stack(slopes, -1).flatten(1, 2)
+
     def band_means(self, values: Tensor) -> Tensor:
         return (values @ self.bands / self.bands.sum(0)) @ self.bands.T
 
@@ -118,9 +130,21 @@ def direct_estimate(
     scaled = middle if prior is None else prior.clamp(-1, 1)
     for variances in weak.pooled_variances, weak.band_variances:
         scaled = gauss_newton(weak, variances, scaled, middle, RANGE_SPREAD)
-    if prior is None:
+    if prior is not None:
+        scaled = gauss_newton(weak, weak.band_variances, scaled, prior, spread)
+    return freed_from_range(weak, scaled)
+
+
+def freed_from_range(weak: WeakForm, scaled: Tensor) -> Tensor:
+    """A prior takes the misfit of a far truth for noise, so a poor fit is tried without one."""
+    misfit = weak.misfit(scaled)
+    poor = (misfit > 1e-4) | (scaled.abs() == FARTHEST).any(1)
+    if not poor.any():
         return scaled
-    return gauss_newton(weak, weak.band_variances, scaled, prior, spread)
+    free = scaled
+    for variances in weak.pooled_variances, weak.band_variances:
+        free = gauss_newton(weak, variances, free, scaled, FREE_SPREAD, FARTHEST_FREE)
+    return torch.where((poor & (weak.misfit(free) < misfit / 10))[:, None], free, scaled)
 
 
 def gauss_newton(
@@ -129,18 +153,12 @@ def gauss_newton(
     scaled: Tensor,
     centre: Tensor,
     spread: float,
+    farthest: float = FARTHEST,
 ) -> Tensor:
     """Generalised least squares from `scaled`, with a prior about `centre`."""
-    system = weak.system
     for _ in range(GAUSS_NEWTON_STEPS):
-        values, residual = system.values(scaled), weak.residual(scaled)
-        slopes = [
-            weak.test([e.slopes[i] for e in weak.equations], values)
-            * target.rate(scaled[:, i, None, None])
-            for i, target in enumerate(system.targets)
-        ]
+        residual, jacobian = weak.residual(scaled), weak.jacobian(scaled)
         weight = weak.trust / (variances(residual) + 1e-250)
-        jacobian = torch.stack(slopes, -1).flatten(1, 2)
         weighted = (jacobian * weight.flatten(1)[..., None]).mT
         # The prior has heavy tails, as a network is far more wrong away from its training data.
         pull = 1 / (spread**2 + (scaled - centre) ** 2)
@@ -149,7 +167,7 @@ def gauss_newton(
         gradient = (weighted @ residual.flatten(1)[..., None])[..., 0] + pull * (scaled - centre)
         step = torch.linalg.solve(normal + torch.diag_embed(pull + damping), gradient)
         step = step / (2 * step.abs().amax(1, keepdim=True)).clamp_min(1)
-        previous, scaled = scaled, (scaled - step).clamp(-FARTHEST, FARTHEST)
+        previous, scaled = scaled, (scaled - step).clamp(-farthest, farthest)
         if (scaled - previous).abs().max() < 1e-7:
             break
     return scaled
