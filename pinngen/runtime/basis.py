@@ -42,7 +42,7 @@ def legendre_layer(nodes: Tensor, degree: int) -> Tensor:
 
 @cache
 def mean_squares(degree: int) -> Reals:
-    return 1 / (2 * np.arange(degree + 1.0) + 1)
+    return np.reciprocal(np.arange(1, 2 * degree + 2, 2, dtype=np.float64))
 
 
 @cache
@@ -50,7 +50,7 @@ def fitting_matrix(degree: int) -> Reals:
     """Maps values at the Gauss nodes to Legendre coefficients."""
     nodes, weights = gauss_rule(degree + 1)
     table = legendre_table(np.array(nodes), degree, 0)
-    return np.asarray(table.T * weights / mean_squares(degree)[:, None], dtype=np.float64)
+    return np.asarray(table.T * weights / mean_squares(degree)[:, None])
 
 
 @cache

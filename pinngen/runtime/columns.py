@@ -74,9 +74,10 @@ def lies_near_regions(problem: Problem, regions: Sequence[Formula], points: Tens
     inside = lies_in_regions(problem, regions, points)
     rows = (~inside).nonzero()[:, 0]
     if len(rows):
-        unit = torch.quasirandom.SobolEngine(len(problem.axes)).draw(ROUNDING_PROBES).to(points)
+        engine = torch.quasirandom.SobolEngine(len(problem.axes))  # type: ignore[no-untyped-call]
+        unit = engine.draw(ROUNDING_PROBES).to(points)
         lengths = points.new_tensor([axis.length for axis in problem.axes])
-        for chunk in rows.split(4096):
+        for chunk in torch.split(rows, 4096):
             probes = points[chunk, None] + (4 * unit - 2) * FACE_SLACK * lengths
             inside[chunk] = lies_in_regions(problem, regions, probes).any(dim=1)
     return inside

@@ -1,7 +1,8 @@
 """One solve on one mesh."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -24,6 +25,19 @@ FINEST_TARGET = 1e-14
 # The power of a cell's size that discounts its rows; see `System.linearise`. At a half, the error
 # from a crack's tip falls as the root of the tip cell's size; here, nearly in proportion.
 DISCOUNT = 0.7
+
+
+@contextmanager
+def lean_arithmetic(problem: Problem) -> Iterator[None]:
+    """No gradients, and one thread where the matrices are tiny: more threads gain nothing there,
+    and on a busy machine they wait for each other many times as long as they work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if len(problem.axes) == 1 and len(problem.unknowns) < 10 else threads)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pinngen.runtime.basis import Reals
 from pinngen.runtime.cells import Placed
 from pinngen.runtime.collocation import TooLargeError
 from pinngen.runtime.features import FeatureModel, Patch
-from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
+from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution, lean_arithmetic
 from pinngen.runtime.infer_data import (
     PRIOR,
     SMOOTHED_ORDER,
@@ -52,9 +52,9 @@ class FittedFeatures:
 
     free_state: bool = False  # the data stand in for missing conditions
 
-    @torch.no_grad()
     def climb(self, session: Session) -> str:
-        return Inference(session, self.free_state).run()
+        with lean_arithmetic(session.problem):
+            return Inference(session, self.free_state).run()
 
 
 class Inference:

@@ -13,7 +13,7 @@ from pinngen.runtime.activations import ACTIVATIONS
 from pinngen.runtime.formulas import apply_formula, by_autograd
 from pinngen.runtime.model import Model
 from pinngen.runtime.network_inputs import InputMap, to_unit_box, unit_box_factor
-from pinngen.runtime.problem import Formula, Jet, Problem
+from pinngen.runtime.problem import Formula, Input, Jet, Problem
 from pinngen.runtime.scales import Scales
 from pinngen.runtime.taylor import Channels, LinearLayer, TaylorPass, channels_for, propagate
 
@@ -78,7 +78,7 @@ class PreparedJets:
         }
 
     def seeds(
-        self, passes: Mapping[int, TaylorPass], slopes: Mapping[Jet | str, Tensor]
+        self, passes: Mapping[int, TaylorPass], slopes: Mapping[Input, Tensor]
     ) -> dict[int, Tensor]:
         """The adjoint of `read`: slopes with respect to jets, carried back to the towers."""
         seeds: dict[int, Tensor] = {}

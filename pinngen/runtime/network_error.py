@@ -17,7 +17,7 @@ from pinngen.runtime.activations import sine_derivatives
 from pinngen.runtime.formulas import pinned
 from pinngen.runtime.model import Model
 from pinngen.runtime.network_inputs import InputMap, to_unit_box, unit_box_factor
-from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.problem import Input, Jet, Problem, Term
 from pinngen.runtime.residual_sampling import (
     LinearisedTerm,
     linearise_terms,
@@ -215,7 +215,7 @@ def remainder_gain(problem: Problem, term: Term, linear: LinearisedTerm, scale: 
         rough = linear.response(scale, [RESOLVED_SHARE * length for length in lengths])
         return float(unit / rough) if rough > 0 else 1.0
     # However rough, it may resonate, and then it adds up over every period until the end of time.
-    leading: dict[Jet | str, Tensor] = {
+    leading: dict[Input, Tensor] = {
         jet: linear.slopes[jet] for jet in term.residual.jets if jet.orders[time] == order
     }
     inertia = LinearisedTerm(linear.residuals, leading).response(scale, lengths)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pinngen.runtime.formulas import apply_formula, linearise, pinned
 from pinngen.runtime.network import NetworkModel, PreparedJets
-from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.problem import Input, Problem, Term
 from pinngen.runtime.processes import Processes
 from pinngen.runtime.taylor import LinearLayer, TaylorPass
 
@@ -104,11 +104,11 @@ class NetworkLoss:
 
     def passes(
         self, weights: Tensor, keep: bool
-    ) -> Iterator[tuple[LossBatch, Passes, dict[Jet | str, Tensor]]]:
+    ) -> Iterator[tuple[LossBatch, Passes, dict[Input, Tensor]]]:
         layers, tail = self.model.layers(weights), weights[len(self.model.weights) :]
         for batch in self.batches:
             passes = [self.model.run(place, layers, keep) for place in batch.places]
-            known: dict[Jet | str, Tensor] = {n: tail[i] for i, n in enumerate(self.learned)}
+            known: dict[Input, Tensor] = {n: tail[i] for i, n in enumerate(self.learned)}
             for place, there in zip(batch.places, passes, strict=True):
                 known.update(place.read(there).items())
             yield batch, passes, known
@@ -142,7 +142,7 @@ class LinearisedLoss:
     model: NetworkModel
     learned: Sequence[str]
     residuals: Tensor
-    batches: Sequence[tuple[LossBatch, Passes, Sequence[Mapping[Jet | str, Tensor]]]]
+    batches: Sequence[tuple[LossBatch, Passes, Sequence[Mapping[Input, Tensor]]]]
 
     def pull_back(self, rows: Tensor) -> Tensor:
         """`J.T @ rows`. For the residuals themselves, that is half the gradient of the loss."""
@@ -152,7 +152,7 @@ class LinearisedLoss:
             [batch.sample.factors.numel() for batch, _, _ in self.batches]
         )
         for (batch, passes, slopes), part in zip(self.batches, parts, strict=True):
-            total: dict[Jet | str, Tensor] = {}
+            total: dict[Input, Tensor] = {}
             for of_term, values in zip(slopes, part.view(len(slopes), -1), strict=True):
                 for jet, slope in of_term.items():
                     total[jet] = total[jet] + slope * values if jet in total else slope * values
@@ -163,7 +163,7 @@ class LinearisedLoss:
                 result[index] += slope.sum()
         return result
 
-    def of_learned(self, slopes: Mapping[Jet | str, Tensor]) -> Iterator[tuple[int, Tensor]]:
+    def of_learned(self, slopes: Mapping[Input, Tensor]) -> Iterator[tuple[int, Tensor]]:
         """The slopes with respect to learned constants, by their places among the weights."""
         places = enumerate(self.learned, len(self.model.weights))
         return ((index, slopes[name]) for index, name in places if name in slopes)
@@ -194,7 +194,7 @@ class LinearisedLoss:
 def layer_adjoints(
     batch: LossBatch,
     passes: Passes,
-    slopes: Mapping[Jet | str, Tensor],
+    slopes: Mapping[Input, Tensor],
     targets: Sequence[Sequence[LinearLayer]],
 ) -> Iterator[tuple[LinearLayer, Tensor, Tensor]]:
     """For each layer that the slopes reach: its target, its input and its output's adjoint."""

@@ -43,7 +43,7 @@ def formula_values(
         chunk = torch.tensor(points[rows], device=device_of_model(model))
         known = take_jets(model.derivatives, chunk, shared)
         columns = [
-            apply_formula(problem, formula, chunk, {**known})
+            apply_formula(problem, formula, chunk, dict(known.items()))
             if all(isinstance(entry, Jet | str) for entry in formula.inputs)
             else evaluate(problem, formula, model.derivatives, chunk)
             for formula in formulas
@@ -76,7 +76,7 @@ def blanked_outside(
 def predict_band(model: Model, points: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """Each unknown's standard deviation, if the model knows it."""
     parts = []
-    for chunk in torch.tensor(points, device=device_of_model(model)).split(POINTS_PER_CHUNK):
+    for chunk in torch.split(torch.tensor(points, device=device_of_model(model)), POINTS_PER_CHUNK):
         if (part := model.band(chunk)) is None:
             return None
         parts.append(part.cpu().numpy())

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pinngen.runtime.formulas import linearise, take_jets
 from pinngen.runtime.model import Model
-from pinngen.runtime.problem import Jet, Problem, Term
+from pinngen.runtime.problem import Input, Problem, Term
 from pinngen.runtime.scales import sensitivity
 
 SURVEY_BATCH = 2048
@@ -20,7 +20,7 @@ class LinearisedTerm:
     """A term's residuals at some points, and their slopes with respect to its jets."""
 
     residuals: Tensor
-    slopes: dict[Jet | str, Tensor]
+    slopes: dict[Input, Tensor]
 
     def response(self, scale: Tensor, lengths: Sequence[float]) -> Tensor:
         """The mean change in the residual when the unknowns vary by `scale` over `lengths`."""
@@ -43,9 +43,7 @@ def linearise_terms(
 ) -> list[LinearisedTerm]:
     jets = [jet for term in terms for jet in term.residual.jets]
     parts = [take_jets(model.derivatives, part, jets) for part in torch.split(points, SURVEY_BATCH)]
-    known: dict[Jet | str, Tensor] = {
-        jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]
-    }
+    known: dict[Input, Tensor] = {jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]}
     return [LinearisedTerm(*linearise(problem, term.residual, points, known)) for term in terms]
 
 

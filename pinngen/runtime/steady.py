@@ -12,7 +12,7 @@ from pinngen.runtime.cells import Placed
 from pinngen.runtime.collocation import TooLargeError
 from pinngen.runtime.eigen import nearest_mode, normalisations, resolving_mesh
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
-from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
+from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution, lean_arithmetic
 from pinngen.runtime.mesh import Mesh
 from pinngen.runtime.problem import (
     Formula,
@@ -67,8 +67,11 @@ def offer_constant(session: Session) -> Patch:
 class AdaptiveFeatures:
     """Frozen piecewise-polynomial features over the whole domain."""
 
-    @torch.no_grad()
     def climb(self, session: Session) -> str:
+        with lean_arithmetic(session.problem):
+            return self.try_each_guess(session)
+
+    def try_each_guess(self, session: Session) -> str:
         reason = NO_SOLUTION
         for guess in first_guesses(session):
             refinement = Refinement(session, guess)

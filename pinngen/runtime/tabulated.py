@@ -31,7 +31,8 @@ def device_of_model(model: Model) -> torch.device:
 
 def beyond_table(problem: Problem, lookup: Lookup, model: Model | None = None) -> str:
     """How the argument leaves its table, if it does. A model is needed if it holds unknowns."""
-    unit = torch.quasirandom.SobolEngine(len(problem.axes)).draw(LOOKUP_POINTS, dtype=torch.float64)
+    engine = torch.quasirandom.SobolEngine(len(problem.axes))  # type: ignore[no-untyped-call]
+    unit = engine.draw(LOOKUP_POINTS, dtype=torch.float64)
     low, high = unit.new_tensor([(axis.low, axis.high) for axis in problem.axes]).T
     points = low + (high - low) * (1.1 * unit - 0.05).clamp(0, 1)  # the faces too
     points = pinned(points, lookup.fixed).to(device_of_model(model) if model else "cpu")

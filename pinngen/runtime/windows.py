@@ -14,7 +14,7 @@ from pinngen.runtime.accuracy import yardsticks
 from pinngen.runtime.cells import Placed
 from pinngen.runtime.collocation import TooLargeError
 from pinngen.runtime.features import FeatureModel, Patch, constant_patch
-from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution
+from pinngen.runtime.fitting import FINEST_TARGET, Attempt, Solution, lean_arithmetic
 from pinngen.runtime.growth import growth_rates
 from pinngen.runtime.mesh import Line, Mesh, Piecewise
 from pinngen.runtime.newton import nominal_seconds
@@ -62,14 +62,19 @@ class WindowedFeatures:
 
     axis: int
 
-    @torch.no_grad()
     def climb(self, session: Session) -> str:
+        with lean_arithmetic(session.problem):
+            return self.march_until_accurate(session)
+
+    def march_until_accurate(self, session: Session) -> str:
         offer_constant(session)
         problem, options, natural = session.problem, session.options, session.scales.scale
         along = problem.axes[self.axis]
         (origin,) = {dict(t.fixed)[self.axis] for t in problem.terms if self.axis not in t.free}
         # Without space, digits are nearly free, and a margin saves a second march.
         target = options.tolerance / (1e3 if len(problem.axes) == 1 else 5)
+        if any(axis.parametric for axis in problem.axes):
+            target /= 5  # tails are means over the range, and the goal is for its worst value
         budget = 0.5 * options.max_seconds if options.max_seconds < math.inf else DEFAULT_BUDGET
         floors, last, dearest = natural, math.inf, budget / 12
         while True:
