@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -28,16 +28,21 @@ DISCOUNT = 0.7
 
 
 @contextmanager
-def lean_arithmetic(problem: Problem) -> Iterator[None]:
-    """No gradients, and one thread where the matrices are tiny: more threads gain nothing there,
-    and on a busy machine they wait for each other many times as long as they work."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1 if len(problem.axes) == 1 and len(problem.unknowns) < 10 else threads)
+def on_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        with torch.no_grad():
-            yield
+        yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def lean_arithmetic(problem: Problem) -> Iterator[None]:
+    """No gradients, and one thread but for large factorisations. On small matrices more threads
+    gain nothing, and on a busy machine they wait for each other many times as long as they work."""
+    with torch.no_grad(), on_threads(1 if len(problem.axes) < 3 else torch.get_num_threads()):
+        yield
 
 
 @dataclass(frozen=True)
@@ -105,10 +110,16 @@ class Attempt:
             self.system.feature_length = self.layout.length_inside
         self.start = self.numbering.weights_of(guess)
 
+    def threads(self) -> AbstractContextManager[None]:
+        order = self.system.order
+        large = order.operations > 3e7 * len(order.fronts)
+        return on_threads(self.session.threads if large else 1)
+
     def solve(self, precision: float, attempts: int) -> Solution:
-        return self.conclude(
-            gauss_newton(self.system, self.start, precision, attempts, self.session)
-        )
+        with self.threads():
+            return self.conclude(
+                gauss_newton(self.system, self.start, precision, attempts, self.session)
+            )
 
     def conclude(self, fit: Fit) -> Solution:
         problem, patch = self.numbering.problem, self.numbering.patch_of(fit.weights)

@@ -244,9 +244,10 @@ class Inference:
             self.noise_level / math.sqrt(self.counts.sum()), self.session.options.tolerance
         ) * max(self.level, 0.01)
         damping, blind = self.weigh(attempt), max(1e-8 * self.level, self.unit)
-        fit, reduced = fit_data(
-            attempt.system, attempt.start, damping, blind, precision, 20, self.session
-        )
+        with attempt.threads():
+            fit, reduced = fit_data(
+                attempt.system, attempt.start, damping, blind, precision, 20, self.session
+            )
         if not math.isfinite(fit.leftover):
             raise FloatingPointError
         attempt.start = fit.weights

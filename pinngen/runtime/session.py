@@ -62,6 +62,7 @@ class Session:
         self.generator = torch.Generator(options.device).manual_seed(options.seed)
         self.scales = derive_scales(problem, self.generator)
         self.best: Candidate | None = None
+        self.threads = torch.get_num_threads()
         self.futile = False  # a rung has shown that no other could do better
 
     @property
