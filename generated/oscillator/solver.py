@@ -54,7 +54,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import accumulate, chain, combinations, cycle, islice, pairwise, product
@@ -1121,9 +1121,10 @@ def lies_near_regions(problem: Problem, regions: Sequence[Formula], points: Tens
     inside = lies_in_regions(problem, regions, points)
     rows = (~inside).nonzero()[:, 0]
     if len(rows):
-        unit = torch.quasirandom.SobolEngine(len(problem.axes)).draw(ROUNDING_PROBES).to(points)
+        engine = torch.quasirandom.SobolEngine(len(problem.axes))  # type: ignore[no-untyped-call]
+        unit = engine.draw(ROUNDING_PROBES).to(points)
         lengths = points.new_tensor([axis.length for axis in problem.axes])
-        for chunk in rows.split(4096):
+        for chunk in torch.split(rows, 4096):
             probes = points[chunk, None] + (4 * unit - 2) * FACE_SLACK * lengths
             inside[chunk] = lies_in_regions(problem, regions, probes).any(dim=1)
     return inside
@@ -1731,6 +1732,7 @@ class Session:
         self.generator = torch.Generator(options.device).manual_seed(options.seed)
         self.scales = derive_scales(problem, self.generator)
         self.best: Candidate | None = None
+        self.threads = torch.get_num_threads()
         self.futile = False  # a rung has shown that no other could do better
 
     @property
@@ -1856,7 +1858,8 @@ def device_of_model(model: Model) -> torch.device:
 
 def beyond_table(problem: Problem, lookup: Lookup, model: Model | None = None) -> str:
     """How the argument leaves its table, if it does. A model is needed if it holds unknowns."""
-    unit = torch.quasirandom.SobolEngine(len(problem.axes)).draw(LOOKUP_POINTS, dtype=torch.float64)
+    engine = torch.quasirandom.SobolEngine(len(problem.axes))  # type: ignore[no-untyped-call]
+    unit = engine.draw(LOOKUP_POINTS, dtype=torch.float64)
     low, high = unit.new_tensor([(axis.low, axis.high) for axis in problem.axes]).T
     points = low + (high - low) * (1.1 * unit - 0.05).clamp(0, 1)  # the faces too
     points = pinned(points, lookup.fixed).to(device_of_model(model) if model else "cpu")
@@ -2346,7 +2349,7 @@ def problem_of_run(problem: Problem, stored: Mapping[str, Any], run: str | Path)
 # --------------------------------------------------------------------------------------------------
 
 
-POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhile share
+POINTS_PER_CHUNK = 8192  # bounds memory
 
 
 def result_names(problem: Problem) -> list[str]:
@@ -2360,12 +2363,13 @@ def formula_values(
     """One row per point and one column per formula, wherever the points lie."""
     shared = [jet for formula in formulas for jet in formula.jets]
     values = np.empty((len(points), len(formulas)))
+    order = points[:, problem.time or 0].argsort()  # so that a chunk meets few time windows
     for start in range(0, len(points), POINTS_PER_CHUNK):
-        rows = slice(start, start + POINTS_PER_CHUNK)
+        rows = order[start : start + POINTS_PER_CHUNK]
         chunk = torch.tensor(points[rows], device=device_of_model(model))
         known = take_jets(model.derivatives, chunk, shared)
         columns = [
-            apply_formula(problem, formula, chunk, {**known})
+            apply_formula(problem, formula, chunk, dict(known.items()))
             if all(isinstance(entry, Jet | str) for entry in formula.inputs)
             else evaluate(problem, formula, model.derivatives, chunk)
             for formula in formulas
@@ -2398,7 +2402,7 @@ def blanked_outside(
 def predict_band(model: Model, points: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """Each unknown's standard deviation, if the model knows it."""
     parts = []
-    for chunk in torch.tensor(points, device=device_of_model(model)).split(POINTS_PER_CHUNK):
+    for chunk in torch.split(torch.tensor(points, device=device_of_model(model)), POINTS_PER_CHUNK):
         if (part := model.band(chunk)) is None:
             return None
         parts.append(part.cpu().numpy())
@@ -2616,7 +2620,7 @@ def legendre_layer(nodes: Tensor, degree: int) -> Tensor:
 
 @cache
 def mean_squares(degree: int) -> Reals:
-    return 1 / (2 * np.arange(degree + 1.0) + 1)
+    return np.reciprocal(np.arange(1, 2 * degree + 2, 2, dtype=np.float64))
 
 
 @cache
@@ -2624,7 +2628,7 @@ def fitting_matrix(degree: int) -> Reals:
     """Maps values at the Gauss nodes to Legendre coefficients."""
     nodes, weights = gauss_rule(degree + 1)
     table = legendre_table(np.array(nodes), degree, 0)
-    return np.asarray(table.T * weights / mean_squares(degree)[:, None], dtype=np.float64)
+    return np.asarray(table.T * weights / mean_squares(degree)[:, None])
 
 
 @cache
@@ -4489,6 +4493,24 @@ FINEST_TARGET = 1e-14
 DISCOUNT = 0.7
 
 
+@contextmanager
+def on_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def lean_arithmetic(problem: Problem) -> Iterator[None]:
+    """No gradients, and one thread but for large factorisations. On small matrices more threads
+    gain nothing, and on a busy machine they wait for each other many times as long as they work."""
+    with torch.no_grad(), on_threads(1 if len(problem.axes) < 3 else torch.get_num_threads()):
+        yield
+
+
 @dataclass(frozen=True)
 class Solution:
     problem: Problem  # with the learned constants as solved
@@ -4554,10 +4576,16 @@ class Attempt:
             self.system.feature_length = self.layout.length_inside
         self.start = self.numbering.weights_of(guess)
 
+    def threads(self) -> AbstractContextManager[None]:
+        order = self.system.order
+        large = order.operations > 3e7 * len(order.fronts)
+        return on_threads(self.session.threads if large else 1)
+
     def solve(self, precision: float, attempts: int) -> Solution:
-        return self.conclude(
-            gauss_newton(self.system, self.start, precision, attempts, self.session)
-        )
+        with self.threads():
+            return self.conclude(
+                gauss_newton(self.system, self.start, precision, attempts, self.session)
+            )
 
     def conclude(self, fit: Fit) -> Solution:
         problem, patch = self.numbering.problem, self.numbering.patch_of(fit.weights)
@@ -4855,8 +4883,11 @@ def offer_constant(session: Session) -> Patch:
 class AdaptiveFeatures:
     """Frozen piecewise-polynomial features over the whole domain."""
 
-    @torch.no_grad()
     def climb(self, session: Session) -> str:
+        with lean_arithmetic(session.problem):
+            return self.try_each_guess(session)
+
+    def try_each_guess(self, session: Session) -> str:
         reason = NO_SOLUTION
         for guess in first_guesses(session):
             refinement = Refinement(session, guess)
@@ -5057,14 +5088,19 @@ class WindowedFeatures:
 
     axis: int
 
-    @torch.no_grad()
     def climb(self, session: Session) -> str:
+        with lean_arithmetic(session.problem):
+            return self.march_until_accurate(session)
+
+    def march_until_accurate(self, session: Session) -> str:
         offer_constant(session)
         problem, options, natural = session.problem, session.options, session.scales.scale
         along = problem.axes[self.axis]
         (origin,) = {dict(t.fixed)[self.axis] for t in problem.terms if self.axis not in t.free}
         # Without space, digits are nearly free, and a margin saves a second march.
         target = options.tolerance / (1e3 if len(problem.axes) == 1 else 5)
+        if any(axis.parametric for axis in problem.axes):
+            target /= 5  # tails are means over the range, and the goal is for its worst value
         budget = 0.5 * options.max_seconds if options.max_seconds < math.inf else DEFAULT_BUDGET
         floors, last, dearest = natural, math.inf, budget / 12
         while True:
@@ -5627,7 +5663,7 @@ class PreparedJets:
         }
 
     def seeds(
-        self, passes: Mapping[int, TaylorPass], slopes: Mapping[Jet | str, Tensor]
+        self, passes: Mapping[int, TaylorPass], slopes: Mapping[Input, Tensor]
     ) -> dict[int, Tensor]:
         """The adjoint of `read`: slopes with respect to jets, carried back to the towers."""
         seeds: dict[int, Tensor] = {}
@@ -5892,11 +5928,11 @@ class NetworkLoss:
 
     def passes(
         self, weights: Tensor, keep: bool
-    ) -> Iterator[tuple[LossBatch, Passes, dict[Jet | str, Tensor]]]:
+    ) -> Iterator[tuple[LossBatch, Passes, dict[Input, Tensor]]]:
         layers, tail = self.model.layers(weights), weights[len(self.model.weights) :]
         for batch in self.batches:
             passes = [self.model.run(place, layers, keep) for place in batch.places]
-            known: dict[Jet | str, Tensor] = {n: tail[i] for i, n in enumerate(self.learned)}
+            known: dict[Input, Tensor] = {n: tail[i] for i, n in enumerate(self.learned)}
             for place, there in zip(batch.places, passes, strict=True):
                 known.update(place.read(there).items())
             yield batch, passes, known
@@ -5930,7 +5966,7 @@ class LinearisedLoss:
     model: NetworkModel
     learned: Sequence[str]
     residuals: Tensor
-    batches: Sequence[tuple[LossBatch, Passes, Sequence[Mapping[Jet | str, Tensor]]]]
+    batches: Sequence[tuple[LossBatch, Passes, Sequence[Mapping[Input, Tensor]]]]
 
     def pull_back(self, rows: Tensor) -> Tensor:
         """`J.T @ rows`. For the residuals themselves, that is half the gradient of the loss."""
@@ -5940,7 +5976,7 @@ class LinearisedLoss:
             [batch.sample.factors.numel() for batch, _, _ in self.batches]
         )
         for (batch, passes, slopes), part in zip(self.batches, parts, strict=True):
-            total: dict[Jet | str, Tensor] = {}
+            total: dict[Input, Tensor] = {}
             for of_term, values in zip(slopes, part.view(len(slopes), -1), strict=True):
                 for jet, slope in of_term.items():
                     total[jet] = total[jet] + slope * values if jet in total else slope * values
@@ -5951,7 +5987,7 @@ class LinearisedLoss:
                 result[index] += slope.sum()
         return result
 
-    def of_learned(self, slopes: Mapping[Jet | str, Tensor]) -> Iterator[tuple[int, Tensor]]:
+    def of_learned(self, slopes: Mapping[Input, Tensor]) -> Iterator[tuple[int, Tensor]]:
         """The slopes with respect to learned constants, by their places among the weights."""
         places = enumerate(self.learned, len(self.model.weights))
         return ((index, slopes[name]) for index, name in places if name in slopes)
@@ -5982,7 +6018,7 @@ class LinearisedLoss:
 def layer_adjoints(
     batch: LossBatch,
     passes: Passes,
-    slopes: Mapping[Jet | str, Tensor],
+    slopes: Mapping[Input, Tensor],
     targets: Sequence[Sequence[LinearLayer]],
 ) -> Iterator[tuple[LinearLayer, Tensor, Tensor]]:
     """For each layer that the slopes reach: its target, its input and its output's adjoint."""
@@ -6092,7 +6128,7 @@ class LinearisedTerm:
     """A term's residuals at some points, and their slopes with respect to its jets."""
 
     residuals: Tensor
-    slopes: dict[Jet | str, Tensor]
+    slopes: dict[Input, Tensor]
 
     def response(self, scale: Tensor, lengths: Sequence[float]) -> Tensor:
         """The mean change in the residual when the unknowns vary by `scale` over `lengths`."""
@@ -6115,9 +6151,7 @@ def linearise_terms(
 ) -> list[LinearisedTerm]:
     jets = [jet for term in terms for jet in term.residual.jets]
     parts = [take_jets(model.derivatives, part, jets) for part in torch.split(points, SURVEY_BATCH)]
-    known: dict[Jet | str, Tensor] = {
-        jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]
-    }
+    known: dict[Input, Tensor] = {jet: torch.cat([part[jet] for part in parts]) for jet in parts[0]}
     return [LinearisedTerm(*linearise(problem, term.residual, points, known)) for term in terms]
 
 
@@ -6422,7 +6456,7 @@ def remainder_gain(problem: Problem, term: Term, linear: LinearisedTerm, scale: 
         rough = linear.response(scale, [RESOLVED_SHARE * length for length in lengths])
         return float(unit / rough) if rough > 0 else 1.0
     # However rough, it may resonate, and then it adds up over every period until the end of time.
-    leading: dict[Jet | str, Tensor] = {
+    leading: dict[Input, Tensor] = {
         jet: linear.slopes[jet] for jet in term.residual.jets if jet.orders[time] == order
     }
     inertia = LinearisedTerm(linear.residuals, leading).response(scale, lengths)

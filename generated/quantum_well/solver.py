@@ -48,7 +48,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import accumulate, chain, combinations, cycle, islice, pairwise, product
@@ -1105,9 +1105,10 @@ def lies_near_regions(problem: Problem, regions: Sequence[Formula], points: Tens
     inside = lies_in_regions(problem, regions, points)
     rows = (~inside).nonzero()[:, 0]
     if len(rows):
-        unit = torch.quasirandom.SobolEngine(len(problem.axes)).draw(ROUNDING_PROBES).to(points)
+        engine = torch.quasirandom.SobolEngine(len(problem.axes))  # type: ignore[no-untyped-call]
+        unit = engine.draw(ROUNDING_PROBES).to(points)
         lengths = points.new_tensor([axis.length for axis in problem.axes])
-        for chunk in rows.split(4096):
+        for chunk in torch.split(rows, 4096):
             probes = points[chunk, None] + (4 * unit - 2) * FACE_SLACK * lengths
             inside[chunk] = lies_in_regions(problem, regions, probes).any(dim=1)
     return inside
@@ -1715,6 +1716,7 @@ class Session:
         self.generator = torch.Generator(options.device).manual_seed(options.seed)
         self.scales = derive_scales(problem, self.generator)
         self.best: Candidate | None = None
+        self.threads = torch.get_num_threads()
         self.futile = False  # a rung has shown that no other could do better
 
     @property
@@ -1840,7 +1842,8 @@ def device_of_model(model: Model) -> torch.device:
 
 def beyond_table(problem: Problem, lookup: Lookup, model: Model | None = None) -> str:
     """How the argument leaves its table, if it does. A model is needed if it holds unknowns."""
-    unit = torch.quasirandom.SobolEngine(len(problem.axes)).draw(LOOKUP_POINTS, dtype=torch.float64)
+    engine = torch.quasirandom.SobolEngine(len(problem.axes))  # type: ignore[no-untyped-call]
+    unit = engine.draw(LOOKUP_POINTS, dtype=torch.float64)
     low, high = unit.new_tensor([(axis.low, axis.high) for axis in problem.axes]).T
     points = low + (high - low) * (1.1 * unit - 0.05).clamp(0, 1)  # the faces too
     points = pinned(points, lookup.fixed).to(device_of_model(model) if model else "cpu")
@@ -2330,7 +2333,7 @@ def problem_of_run(problem: Problem, stored: Mapping[str, Any], run: str | Path)
 # --------------------------------------------------------------------------------------------------
 
 
-POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhile share
+POINTS_PER_CHUNK = 8192  # bounds memory
 
 
 def result_names(problem: Problem) -> list[str]:
@@ -2344,12 +2347,13 @@ def formula_values(
     """One row per point and one column per formula, wherever the points lie."""
     shared = [jet for formula in formulas for jet in formula.jets]
     values = np.empty((len(points), len(formulas)))
+    order = points[:, problem.time or 0].argsort()  # so that a chunk meets few time windows
     for start in range(0, len(points), POINTS_PER_CHUNK):
-        rows = slice(start, start + POINTS_PER_CHUNK)
+        rows = order[start : start + POINTS_PER_CHUNK]
         chunk = torch.tensor(points[rows], device=device_of_model(model))
         known = take_jets(model.derivatives, chunk, shared)
         columns = [
-            apply_formula(problem, formula, chunk, {**known})
+            apply_formula(problem, formula, chunk, dict(known.items()))
             if all(isinstance(entry, Jet | str) for entry in formula.inputs)
             else evaluate(problem, formula, model.derivatives, chunk)
             for formula in formulas
@@ -2382,7 +2386,7 @@ def blanked_outside(
 def predict_band(model: Model, points: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """Each unknown's standard deviation, if the model knows it."""
     parts = []
-    for chunk in torch.tensor(points, device=device_of_model(model)).split(POINTS_PER_CHUNK):
+    for chunk in torch.split(torch.tensor(points, device=device_of_model(model)), POINTS_PER_CHUNK):
         if (part := model.band(chunk)) is None:
             return None
         parts.append(part.cpu().numpy())
@@ -2600,7 +2604,7 @@ def legendre_layer(nodes: Tensor, degree: int) -> Tensor:
 
 @cache
 def mean_squares(degree: int) -> Reals:
-    return 1 / (2 * np.arange(degree + 1.0) + 1)
+    return np.reciprocal(np.arange(1, 2 * degree + 2, 2, dtype=np.float64))
 
 
 @cache
@@ -2608,7 +2612,7 @@ def fitting_matrix(degree: int) -> Reals:
     """Maps values at the Gauss nodes to Legendre coefficients."""
     nodes, weights = gauss_rule(degree + 1)
     table = legendre_table(np.array(nodes), degree, 0)
-    return np.asarray(table.T * weights / mean_squares(degree)[:, None], dtype=np.float64)
+    return np.asarray(table.T * weights / mean_squares(degree)[:, None])
 
 
 @cache
@@ -4473,6 +4477,24 @@ FINEST_TARGET = 1e-14
 DISCOUNT = 0.7
 
 
+@contextmanager
+def on_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def lean_arithmetic(problem: Problem) -> Iterator[None]:
+    """No gradients, and one thread but for large factorisations. On small matrices more threads
+    gain nothing, and on a busy machine they wait for each other many times as long as they work."""
+    with torch.no_grad(), on_threads(1 if len(problem.axes) < 3 else torch.get_num_threads()):
+        yield
+
+
 @dataclass(frozen=True)
 class Solution:
     problem: Problem  # with the learned constants as solved
@@ -4538,10 +4560,16 @@ class Attempt:
             self.system.feature_length = self.layout.length_inside
         self.start = self.numbering.weights_of(guess)
 
+    def threads(self) -> AbstractContextManager[None]:
+        order = self.system.order
+        large = order.operations > 3e7 * len(order.fronts)
+        return on_threads(self.session.threads if large else 1)
+
     def solve(self, precision: float, attempts: int) -> Solution:
-        return self.conclude(
-            gauss_newton(self.system, self.start, precision, attempts, self.session)
-        )
+        with self.threads():
+            return self.conclude(
+                gauss_newton(self.system, self.start, precision, attempts, self.session)
+            )
 
     def conclude(self, fit: Fit) -> Solution:
         problem, patch = self.numbering.problem, self.numbering.patch_of(fit.weights)
@@ -4797,8 +4825,11 @@ def offer_constant(session: Session) -> Patch:
 class AdaptiveFeatures:
     """Frozen piecewise-polynomial features over the whole domain."""
 
-    @torch.no_grad()
     def climb(self, session: Session) -> str:
+        with lean_arithmetic(session.problem):
+            return self.try_each_guess(session)
+
+    def try_each_guess(self, session: Session) -> str:
         reason = NO_SOLUTION
         for guess in first_guesses(session):
             refinement = Refinement(session, guess)

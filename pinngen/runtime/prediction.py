@@ -24,7 +24,7 @@ from pinngen.runtime.problem import Formula, Jet, Problem, UsageError
 from pinngen.runtime.runs import SUMMARY_FILE, files_of_run, open_run
 from pinngen.runtime.tabulated import device_of_model
 
-POINTS_PER_CHUNK = 8192  # bounds memory, yet leaves each time window a worthwhile share
+POINTS_PER_CHUNK = 8192  # bounds memory
 
 
 def result_names(problem: Problem) -> list[str]:
@@ -38,8 +38,9 @@ def formula_values(
     """One row per point and one column per formula, wherever the points lie."""
     shared = [jet for formula in formulas for jet in formula.jets]
     values = np.empty((len(points), len(formulas)))
+    order = points[:, problem.time or 0].argsort()  # so that a chunk meets few time windows
     for start in range(0, len(points), POINTS_PER_CHUNK):
-        rows = slice(start, start + POINTS_PER_CHUNK)
+        rows = order[start : start + POINTS_PER_CHUNK]
         chunk = torch.tensor(points[rows], device=device_of_model(model))
         known = take_jets(model.derivatives, chunk, shared)
         columns = [
