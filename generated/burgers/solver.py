@@ -4640,6 +4640,7 @@ def growth_rates(system: System, weights: Tensor, axis: int) -> Tensor:
 # Less than the solution's own, so that what a singular corner does to the rest of the domain
 # differs between the two, and shows in the estimate.
 SHADOW_DISCOUNT = 0.5
+ROUNDING_NUDGE = 4e-15
 
 # A share of the domain, the solution there, and its shadow.
 Piece: TypeAlias = tuple[float, Solution, Solution]
@@ -4662,7 +4663,24 @@ def shadow_attempt(session: Session, solution: Solution, terms: Sequence[Placed]
             term = Term("copy", "equation", equal, own.free, where=own.where)
             copies.append(Placed(term, {"to copy": (function, own.residual.jets[0].orders)}))
         guess = Attempt(session, problem, mesh, copies, guess, scales).solve(1e-3, 1).patch
-    return Attempt(session, problem, mesh, terms, guess, scales, SHADOW_DISCOUNT)
+    attempt = Attempt(session, problem, mesh, terms, guess, scales, SHADOW_DISCOUNT)
+    nudges = (ROUNDING_NUDGE * torch.hypot(*solution.spreads())).tolist()
+    attempt.system.blocks = [nudged(block, nudges) for block in attempt.system.blocks]
+    return attempt
+
+
+def nudged(block: Block, nudges: Sequence[float]) -> Block:
+    """A condition with its values off by a rounding. The shadow starts from the solution, and
+    would otherwise share its rounding errors, however much the problem amplifies them."""
+    if block.term.kind != "condition":
+        return block
+    sites = tuple(
+        replace(site, offset=site.offset + nudges[site.jets[0].unknown])
+        if isinstance(site, FeatureSite)
+        else site
+        for site in block.sites
+    )
+    return replace(block, sites=sites)
 
 
 def assess(pieces: Sequence[Piece], natural: Tensor, unresolved: float = 0.0) -> Accuracy:

@@ -237,3 +237,9 @@ def test_a_surplus_initial_condition_must_agree(solve):
         return solve(spec({"t": [0, 1]}, "u' = -u", start)).summary["verdict"]
 
     assert (verdict(-1), verdict(0)) == ("converged", "failed")
+
+
+def test_amplified_rounding_shows_in_the_estimate(solve):
+    unstable = spec({"t": [0, 1]}, "u' = 25*(u - sin(t)) + cos(t)", "u(0) = 0", "sin(t)")
+    summary = solve(unstable).summary
+    assert summary["error_against_exact"] < 10 * summary["error_estimate"]
