@@ -1,7 +1,9 @@
 """Chooses the ladder of methods from the shape of a problem."""
 
+import sympy
+
 from pinngen.analysis.breaks import find_breaks
-from pinngen.analysis.records import Plan, Problem, Rung
+from pinngen.analysis.records import Plan, Problem, Rung, Term
 from pinngen.analysis.trial import trial_functions
 from pinngen.analysis.wellposed import relies_on_data
 from pinngen.spec import Spec
@@ -71,15 +73,11 @@ def mesh_rung(problem: Problem) -> Rung:
 
 def marching_axis(problem: Problem) -> int | None:
     """An axis along which every term either holds throughout or at one common value."""
-    axes = sorted(range(len(problem.coordinates)), key=lambda axis: axis != problem.time)
-    for axis in axes:
-        origins = {dict(term.fixed).get(axis) for term in problem.terms if axis not in term.free}
-        jets = [
-            problem.jets[symbol]
-            for term in problem.terms
-            for symbol in problem.symbols_of(term.residual) & problem.jets.keys()
-        ]
+    used = problem.symbols_of(sympy.Tuple(*(term.residual for term in problem.terms)))
+    jets = [problem.jets[symbol] for symbol in used & problem.jets.keys()]
+    for axis in sorted(range(len(problem.coordinates)), key=lambda axis: axis != problem.time):
         starts = [term for term in problem.terms if axis not in term.free]
+        origins = {dict(term.fixed).get(axis) for term in starts}
         symbol = problem.coordinates[axis].symbol
         if (
             len(origins) == 1
@@ -90,13 +88,13 @@ def marching_axis(problem: Problem) -> int | None:
             and all(axis in unknown.axes for unknown in problem.unknowns)
             and not any(axis in dict(jet.pins) for jet in jets)
             and all(term.kind == "condition" for term in starts)
-            and gives_whole_state(problem, axis)
+            and gives_whole_state(problem, axis, starts)
         ):
             return axis
     return None
 
 
-def gives_whole_state(problem: Problem, axis: int) -> bool:
+def gives_whole_state(problem: Problem, axis: int, starts: list[Term]) -> bool:
     """False where a singular end or a single pinned point stands in for missing conditions."""
     orders = [0] * len(problem.unknowns)
     for term in problem.terms:
@@ -104,7 +102,6 @@ def gives_whole_state(problem: Problem, axis: int) -> bool:
             jet = problem.jets[symbol]
             if term.kind == "equation":
                 orders[jet.unknown] = max(orders[jet.unknown], jet.orders[axis])
-    starts = [term for term in problem.terms if axis not in term.free]
     if any(term.surface is not None for term in problem.terms) and axis != problem.time:
         return False
     if axis == problem.time and len(problem.coordinates) > 1:
