@@ -12,6 +12,7 @@ from pinngen.analysis.ir.records import Doubt, Plan, Problem
 from pinngen.analysis.passes.pipeline import lower
 from pinngen.analysis.plan.fluxes import with_flux_form
 from pinngen.analysis.plan.ladder import make_plan
+from pinngen.analysis.plan.weak import with_weak_form
 from pinngen.recipes import stated_plan
 from pinngen.recipes.automatic import stated_architecture, taught_plan, wants_taught_network
 from pinngen.spec import Spec, load_spec
@@ -35,10 +36,14 @@ def compile_spec(spec: Path | Spec) -> Compilation:
     proof = prove_exact(problem)
     if wants_taught_network(spec):
         plan = taught_plan(
-            with_flux_form(make_plan(problem), problem, spec), stated_architecture(spec)
+            element_plan(problem, spec), stated_architecture(spec)
         )
     elif spec.network or spec.training:
         plan = stated_plan(problem, spec)
     else:
-        plan = with_flux_form(make_plan(problem), problem, spec)
+        plan = element_plan(problem, spec)
     return Compilation(with_guards(problem), proof, doubts, plan)
+
+
+def element_plan(problem: Problem, spec: Spec) -> Plan:
+    return with_weak_form(with_flux_form(make_plan(problem), problem, spec), problem)

@@ -12,13 +12,16 @@ from pinngen.codegen.functions import Function, Functions, Symbols, fingerprint
 from pinngen.codegen.rendering import render_template
 from pinngen.codegen.runtime_copy import RUNTIME
 from pinngen.codegen.text import literal, tuple_of
+from pinngen.codegen.weak import weak_arguments
 from pinngen.errors import Place
 
 
 def render_solver(problem: Problem, plan: Plan) -> str:
     mixed = plan.flux_form or problem
-    jets = {**problem.jets, **mixed.jets}
-    functions = Functions(replace(problem, unknowns=mixed.unknowns, jets=jets), TORCH)
+    weak = plan.weak_symbols or problem
+    jets, normals = {**problem.jets, **mixed.jets, **weak.jets}, weak.normals
+    known = replace(problem, unknowns=mixed.unknowns, jets=jets, normals=normals)
+    functions = Functions(known, TORCH)
     names = functions.names
     wishes: dict[sympy.Basic, str] = {}
     compound: dict[sympy.Symbol, str] = {}  # the source of each normal and integral
@@ -44,7 +47,7 @@ def render_solver(problem: Problem, plan: Plan) -> str:
         )
 
     def named_input(symbol: sympy.Symbol, place: Place) -> str:
-        if symbol not in compound and (normal := problem.normals.get(symbol)):
+        if symbol not in compound and (normal := normals.get(symbol)):
             compound[symbol] = f"Normal({shared('level', normal.level, place)}, {normal.axis})"
         if symbol not in compound and (integral := problem.integrals.get(symbol)):
             variables = [
@@ -82,6 +85,7 @@ def render_solver(problem: Problem, plan: Plan) -> str:
     names |= {s.symbol: functions.namespace.claim(s.symbol.name) for s in plan.switches}
     terms = [term_arguments(index, term) for index, term in enumerate(problem.terms)]
     flux_terms = [term_arguments(*entry) for entry in enumerate(mixed.terms) if plan.flux_form]
+    weak_form = plan.weak and weak_arguments(problem, plan.weak, functions, with_slopes, shared)
     switches = []
     for switch in plan.switches:
         summary = f"{names[switch.symbol]} is the {'floor' if switch.counts else 'sign'} of this."
@@ -144,6 +148,7 @@ def render_solver(problem: Problem, plan: Plan) -> str:
         fingerprint=fingerprint(problem, plan.trials),
         breaks=plan.breaks or [()] * len(problem.coordinates),
         terms=terms,
+        weak_form=weak_form,
         outputs=outputs,
         exact=exact,
         guesses=guesses,

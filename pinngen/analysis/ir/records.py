@@ -13,6 +13,7 @@ import sympy
 from sympy.logic.boolalg import Boolean
 
 from pinngen.analysis.ir.statements import Flux, Kind, Statement, Wording
+from pinngen.analysis.ir.weak import WeakForm
 from pinngen.errors import Place
 
 if TYPE_CHECKING:
@@ -335,3 +336,5 @@ class Plan:
     switches: tuple[Switch, ...] = ()
     locked: Mapping[int, sympy.Expr] = field(default_factory=dict)  # by term, with those symbols
     flux_form: Problem | None = None  # with an unknown for each nonlinear flux
+    weak: WeakForm | None = None
+    weak_symbols: Problem | None = None  # with the jets and normals that the weak form adds

@@ -46,3 +46,12 @@ def is_affine(
     return not (
         (first + second - 2 * middle).abs() > 1e-9 * (first.abs() + second.abs()) + 1e-100
     ).any()
+
+
+def reacts(problem: Problem) -> bool:
+    """Whether a term is nonlinear even in a flat state, which makes stable states rivals."""
+    for formula in (term.residual for term in problem.terms):
+        values = [jet for jet in formula.jets if not any(jet.orders)]
+        if not is_affine(problem, formula, [*values, *formula.integrals], others=1e-200):
+            return True
+    return False

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -177,6 +178,37 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Balance:
+    """An unknown's equation, as `source = div(fluxes)`."""
+
+    source: Formula | None
+    fluxes: tuple[Formula | None, ...]  # along each axis of space; None is zero
+
+
+@dataclass(frozen=True)
+class Wall:
+    """On a term's place: an unknown's `value`, or else its `flux` along the axis that is fixed
+    there or up the surface's level. On an interface, that is less the flux on the other side."""
+
+    term: int
+    unknown: int
+    value: Formula | None = None
+    flux: Formula | None = None  # None is zero
+
+
+@dataclass(frozen=True)
+class WeakForm:
+    roles: tuple[Literal["diffused", "carried", "multiplier", "local"], ...]  # by declared unknown
+    balances: tuple[Balance, ...]  # by unknown
+    walls: tuple[Wall, ...]
+    starts: Mapping[tuple[int, int], Formula] = field(default_factory=dict)  # by unknown and order
+    gauges: Mapping[int, int] = field(default_factory=dict)  # the term that fixes a field's level
+    planes: Pins = ()  # where cells must end
+    levels: tuple[Formula, ...] = ()  # of the other surfaces that quadrature must follow
+    polygons: tuple[np.ndarray, ...] = ()
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     fingerprint: str  # of the mathematics; ties a run to its spec
@@ -190,6 +222,7 @@ class Problem:
     lookups: tuple[Lookup, ...] = ()
     switches: tuple[Switch, ...] = ()
     flux_terms: tuple[Term, ...] = ()  # the terms with an unknown and an equation for each flux
+    weak: WeakForm | None = None
     sources: tuple[Source, ...] = ()
     observations: tuple[Observation, ...] = ()
     outputs: Mapping[str, Formula] = field(default_factory=dict)

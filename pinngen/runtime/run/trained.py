@@ -94,7 +94,8 @@ class Trained:
 
 def for_evaluation(problem: Problem) -> Problem:
     """Without the statements and measurements, which a copy or a pickle need not carry."""
-    bare = replace(problem, terms=(), flux_terms=(), sources=(), observations=(), outputs={})
+    bare = replace(problem, terms=(), flux_terms=(), weak=None, outputs={})
+    bare = replace(bare, sources=(), observations=())
     freed: Problem = portable(bare)
     # Filled now, since a compiler cannot trace the first reading of a cached property.
     _ = freed.axis_numbers, [(column.jets, column.integrals) for column in freed.columns.values()]

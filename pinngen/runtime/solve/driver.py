@@ -30,6 +30,8 @@ class Round:
 class Adaptive(ABC):
     """A method that can solve ever more finely. Any step may raise `EndedError`."""
 
+    sees_soft_modes = False  # if so, a result with few digits needs no more to be trusted
+
     @abstractmethod
     def solve(self) -> Round: ...
 
@@ -102,7 +104,7 @@ class Driver:
     def wants_digits(self, candidate: Candidate) -> bool:
         accuracy = candidate.accuracy
         rough = accuracy.noise is None and accuracy.estimate > FEW_DIGITS
-        return rough or bool(accuracy.presumed.any())
+        return (rough and not self.method.sees_soft_modes) or bool(accuracy.presumed.any())
 
     def ending(self, otherwise: Ending) -> Ending:
         if self.pending:

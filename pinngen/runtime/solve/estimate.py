@@ -88,7 +88,11 @@ class Comparison:
             self.sloped, max(share, slow)
         )
         claimed = replace(self.accuracy, error=shares * self.accuracy.error)
-        return claimed.at_least((self.reach * floor).where(self.reach > 0, 0.0).sum(dim=1))
+        return claimed.at_least(self.reached(floor))
+
+    def reached(self, errors: Tensor) -> Tensor:
+        """What errors in the unknowns make in each column."""
+        return (self.reach * errors).where(self.reach > 0, 0.0).sum(dim=1)
 
 
 def region_term(problem: Problem, regions: Sequence[Formula], pins: Pins = ()) -> Term:

@@ -28,6 +28,7 @@ COMPACT = 1 / 3  # of a cell: a feature within this is cut out, and a larger one
 class Unseen:
     error: float  # against the unknowns' scales
     cuts: tuple[frozenset[float], ...]  # per axis
+    places: tuple[tuple[Array, int, float], ...] = ()  # a point of a feature, an axis and a cut
 
 
 @torch.no_grad()
@@ -59,12 +60,15 @@ def find_unseen(
             total += float(lost.sum() + np.linalg.norm(rough))
             found += [(e, own, n, spots) for e, n in zip(lost + rough, numbers, strict=True)]
     cuts: list[set[float]] = [set() for _ in problem.axes]
+    places = []
     worst = max((entry[0] for entry in found), default=0.0)
     for error, own, number, spots in found if total > allowed else ():
         if error >= max(worst / 30, allowed / len(found)):
-            for axis, at in cuts_about(own[[number]], spots[spots.cells == number]):
+            here = spots[spots.cells == number]
+            for axis, at in cuts_about(own[[number]], here):
                 cuts[axis].add(at)
-    return Unseen(total, tuple(map(frozenset, cuts)))
+                places.append((np.median(here.lows + here.widths / 2, axis=0), axis, at))
+    return Unseen(total, tuple(map(frozenset, cuts)), tuple(places))
 
 
 def slides(

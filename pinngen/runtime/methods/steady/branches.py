@@ -11,6 +11,7 @@ from pinngen.runtime.assembly.layout import Placed
 from pinngen.runtime.control.budget import OPERATIONS_PER_UNIT, TooLargeError
 from pinngen.runtime.methods.steady.stability import growing_mode
 from pinngen.runtime.problem.records import start_of_time
+from pinngen.runtime.solve.branching.rivals import FAR, RESOLVED_OTHER, SAME_SOLUTION, describe_branches
 from pinngen.runtime.solve.diagnosis import Solution
 from pinngen.runtime.solve.discrete import Discretisation, Setting
 from pinngen.runtime.solve.refining import first_mesh
@@ -19,9 +20,6 @@ from pinngen.runtime.space.mesh import Piecewise
 from pinngen.runtime.space.refinement import highest_degrees, largest_tail, refine_mesh
 
 SEARCH_WORK = 0.15  # for all starts together; a large problem gets few, or none
-FAR = 1.5, 5.0  # starts lie so many scales above and below the solution's mean
-SAME_SOLUTION = 0.03  # of the scales
-RESOLVED_OTHER = 3e-3
 ROUNDS = 3  # of refinement for each start
 
 
@@ -41,21 +39,9 @@ class Branches:
             self.searched = True
             with suppress(TooLargeError):
                 self.search(solution, terms)
-        warnings = ["This steady state is unstable: the least disturbance would grow."] * unstable
-        others = [(other, stable) for other, stable in self.others if apart(solution, other)]
-        if not others:
-            return warnings
-        which = int((others[0][0].mean - solution.mean).abs().div(solution.scales).argmax())
-        name = solution.problem.unknowns[which].name.partition("[")[0]
-        kinds = {True: " (stable)", False: " (unstable)", None: ""}
-        listed = " and ".join(
-            f"{float(other.mean[which]):.3g}{kinds[stable]}" for other, stable in others
-        )
-        warning = (
-            f"There are other solutions. The mean of {name} is {float(solution.mean[which]):.3g} "
-            f"in this one, and {listed} in others. To choose, give a rough form under `guess`."
-        )
-        return [*warnings, warning]
+        others = [(other.mean, stable) for other, stable in self.others if apart(solution, other)]
+        names = [unknown.name for unknown in solution.problem.unknowns]
+        return describe_branches(names, solution.mean, solution.scales, others, unstable)
 
     def search(self, solution: Solution, terms: Sequence[Placed]) -> None:
         session, problem = self.setting.session, solution.problem

@@ -9,7 +9,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,15 +16,14 @@ from pinngen.runtime.assembly.layout import Placed
 from pinngen.runtime.assembly.system import System
 from pinngen.runtime.control.accuracy import yardsticks
 from pinngen.runtime.control.session import Session
-from pinngen.runtime.problem.boxes import Boxes, bound
 from pinngen.runtime.problem.formulas import linearise
-from pinngen.runtime.problem.intervals import Interval
 from pinngen.runtime.problem.records import Input, Term, unit_reach, value_jet
 from pinngen.runtime.problem.sampling import sample_term
 from pinngen.runtime.problem.survey import may_hide
 from pinngen.runtime.solve.diagnosis import Diagnosis
 from pinngen.runtime.solve.discrete import Discretisation, Setting, SystemModel
-from pinngen.runtime.solve.newton import NOISE_STEP, Iterate
+from pinngen.runtime.solve.newton import Iterate
+from pinngen.runtime.solve.branching.pseudo_time import MOST_CORRECTION, MOST_STEPS, SETTLED, PseudoTime, unbounded_share
 from pinngen.runtime.solve.refining import describe_mesh
 from pinngen.runtime.space.elements import Patch
 from pinngen.runtime.space.mesh import Mesh
@@ -36,15 +34,6 @@ from pinngen.runtime.space.refinement import (
     refine_mesh,
 )
 
-# Pseudo-time is in units of each equation's time to diffuse across the domain.
-LOADING_TIME = 0.25  # over which terms with no time derivative are brought in
-SHORTEST_STEP, LONGEST_STEP, MOST_STEPS = 1e-13, 1e10, 1000
-LATE, FAR = 1e3, 100.0  # a time, and a drift in natural scales, at which steps should be growing
-# Of a step, the share that its linearisation may miss; the next aims at half of that.
-MOST_CORRECTION = 0.4
-GROWING_STEP = 0.4  # of a growing mode's time: a longer implicit step would damp that mode
-SHOWING_GROWTH = 3.0  # of that time: before it, the state may only seem to settle
-SETTLED = 1e-3  # a step this small, and a tenth of the last, ends the relaxation
 # Tails that are good enough to follow the solution by: along one axis, where more digits are
 # cheap, and along several.
 RESOLVED = 1e-6, 1e-2
@@ -108,26 +97,13 @@ def crosses_a_pole(system: System, start: Tensor, end: Tensor, share: float = 0.
             continue
         before, after = (block.inputs(weights, {}) for weights in (start, end))
         held = block.shares > 0
-        ends = {
-            entry: [side[entry].expand_as(held)[held].cpu().numpy() for side in (before, after)]
-            for entry in after
-        }
-        known = {
-            entry: Interval(np.minimum(a, b), np.maximum(a, b))
-            if entry in values
-            else Interval(b, b)
-            for entry, (a, b) in ends.items()
-        }
-        points = block.points[held].cpu().numpy()
-        if (
-            np.isinf(bound(problem, formula, Boxes(points, points, points), known).largest).mean()
-            > share
-        ):
+        ends = [{e: v.expand_as(held)[held] for e, v in side.items()} for side in (before, after)]
+        if unbounded_share(problem, formula, block.points[held], *ends) > share:
             return True
     return False
 
 
-class Relaxation:
+class Relaxation(PseudoTime):
     def __init__(
         self,
         setting: Setting,
@@ -137,12 +113,9 @@ class Relaxation:
         scales: Tensor,
         growth: float,
     ) -> None:
-        """`growth` is the rate of the fastest mode that is known to grow, or zero."""
+        super().__init__(growth)
         self.setting, self.terms, self.mesh, self.scales = setting, terms, mesh, scales
         self.start = self.state = start
-        self.longest = GROWING_STEP / growth if growth else math.inf
-        self.least_time = SHOWING_GROWTH / growth if growth else 0.0
-        self.time, self.step, self.speed = 0.0, min(LOADING_TIME, self.longest), 0.0
         self.target = RESOLVED[len(mesh) > 1]
 
     def run(self) -> bool:
@@ -175,28 +148,11 @@ class Relaxation:
                 discretisation = self.discretise()
         return False
 
-    def advance(self, size: float, missed: float) -> bool:
-        """Take over a step of this size, and choose the next. True once the state has settled."""
-        loaded, speed = self.time >= LOADING_TIME, size / self.step
-        loaded &= self.time >= self.least_time
-        settled = loaded and size < SETTLED and speed <= self.speed / 10
-        self.longest *= 2.0 if loaded and speed <= self.speed else 1.0
-        self.time, self.speed = self.time + self.step, speed
-        factor = min(4.0, max(0.5, MOST_CORRECTION / 2 / (missed + 1e-3)))
-        self.step = min(factor * self.step, self.longest)
-        return settled or (loaded and size < NOISE_STEP)
-
     @property
     def drift(self) -> Tensor:
         """How far each unknown has moved, against its natural scale."""
         moved = [now.minus(then).norm() for now, then in zip(self.state, self.start, strict=True)]
         return torch.stack(moved) / self.setting.session.scales.scale
-
-    @property
-    def runs_away(self) -> bool:
-        """It blows up in a finite time, or drifts on long after diffusion has done its work."""
-        late = self.time > LATE and self.step < self.time / FAR and self.drift.max() > FAR
-        return bool(late or not SHORTEST_STEP < self.step < LONGEST_STEP)
 
     def discretise(self) -> Discretisation:
         problem = self.setting.session.problem
@@ -210,10 +166,9 @@ class Relaxation:
         """The state after one implicit step, and the share of it that its linearisation missed."""
         system, weights, rate = discretisation.system, discretisation.start, 1 / self.step
         model = SystemModel(system, self.setting.session, weights, rate=rate)
-        to_come = max(0.0, 1 - (self.time + self.step) / LOADING_TIME)
         pairs = zip(system.blocks, self.first_residuals, strict=True)
         unloaded = model.state.weighted(
-            [r * (0 if block.inertia else to_come) for block, r in pairs]
+            [r * (0 if block.inertia else self.to_come) for block, r in pairs]
         )
         move = model.step(model.rows - unloaded, weights)
         inertial = rate * system.product(system.masses(model.state, weights), move[:, None])[:, 0]

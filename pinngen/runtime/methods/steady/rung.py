@@ -14,10 +14,10 @@ from pinngen.runtime.control.stops import EndedError, Ending, Stop
 from pinngen.runtime.methods.steady.branches import Branches, apart
 from pinngen.runtime.methods.steady.relaxation import Relaxation, crosses_a_pole, with_inertia
 from pinngen.runtime.methods.steady.stability import growing_mode
-from pinngen.runtime.problem.linearity import is_affine, is_linear
-from pinngen.runtime.problem.records import Problem
+from pinngen.runtime.problem.linearity import is_linear, reacts
 from pinngen.runtime.problem.sampling import sample_term
 from pinngen.runtime.problem.scales import linearise_flat
+from pinngen.runtime.solve.branching.pseudo_time import KICK, MOST_RELAXATIONS
 from pinngen.runtime.solve.diagnosis import Solution
 from pinngen.runtime.solve.discrete import Setting
 from pinngen.runtime.solve.newton import NOISE_STEP
@@ -31,9 +31,7 @@ from pinngen.runtime.solve.refining import (
 from pinngen.runtime.space.elements import Patch, constant_patch, with_guesses
 from pinngen.runtime.space.refinement import largest_tail
 
-MOST_RELAXATIONS = 4
 WHOLLY_BEYOND = 0.9  # of the points. A solution may itself pass through a removable pole
-KICK = 0.05  # of the unknowns' scales: the push that starts the fall from an unstable state
 # Tails below which a state is known well enough to test its stability, and to test it no more.
 JUDGED_BRANCH, SURE_BRANCH = 3e-2, 5e-3
 
@@ -61,15 +59,6 @@ def singular_at_rest(session: Session) -> bool:
     for term in problem.terms:
         points = sample_term(problem, term, 16, session.fresh_generator())
         if len(points) and not linearise_flat(problem, term, points, levels)[0].isfinite().any():
-            return True
-    return False
-
-
-def reacts(problem: Problem) -> bool:
-    """Whether a term is nonlinear even in a flat state, which makes stable states rivals."""
-    for formula in (term.residual for term in problem.terms):
-        values = [jet for jet in formula.jets if not any(jet.orders)]
-        if not is_affine(problem, formula, [*values, *formula.integrals], others=1e-200):
             return True
     return False
 

@@ -7,12 +7,11 @@ from pinngen.runtime.assembly.system import Block, System
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.problem.formulas import level_gradient, linearise
 from pinngen.runtime.problem.records import Problem, value_jet
+from pinngen.runtime.solve.branching.pseudo_time import SETTLED_MODE, SLOWEST_GROWTH
 from pinngen.runtime.solve.discrete import SystemModel
 from pinngen.runtime.solve.spectrum import random_vectors
 
 SLOW_MODES, SLOW_ITERATIONS = 16, 4
-SLOWEST_GROWTH = 1e7  # in pseudo-time: a slower mode is neutral
-SETTLED_MODE = 0.1  # of an eigenvalue: a mode with a larger residual is not yet one
 RESOLVED_MODE = 0.5
 THIN_LAYER = 0.1  # of the domain: a mode that clings more closely to a wall may escape the mesh
 

@@ -1,0 +1,139 @@
+"""Derives the weak form of a problem in two or three coordinates of space, where it has one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import sympy
+
+from pinngen.analysis.ir.records import Plan, Problem, Rung, Term
+from pinngen.analysis.ir.weak import Role, Start, WeakForm
+from pinngen.analysis.plan.weak.algebra import Algebra, NoWeakFormError, require
+from pinngen.analysis.plan.weak.balances import Equation, pair, shares_in_conditions
+from pinngen.analysis.plan.weak.surfaces import surfaces
+from pinngen.analysis.plan.weak.walls import Conditions
+from pinngen.analysis.symbolic.jets import JetTable
+from pinngen.errors import InputError
+
+MOST_FIELDS = 12  # a cell's matrix couples them all
+
+
+def with_weak_form(plan: Plan, problem: Problem) -> Plan:
+    """Galerkin's method comes first where it applies. Collocation takes what it passes on."""
+    if problem.data or problem.learned:
+        return plan
+    try:
+        form, symbols = derive(problem, plan.flux_form)
+    except (NoWeakFormError, InputError):
+        return plan
+    reason = "Spectral elements on a tree of cells, by Galerkin's method on the weak form"
+    if problem.time is None:
+        rung = Rung("methods.weak.steady", "WeakSteady", {}, f"{reason}.")
+    else:
+        rung = Rung("methods.weak.marching", "WeakMarch", {}, f"{reason}, marched in time.")
+    return replace(plan, rungs=(rung, *plan.rungs), weak=form, weak_symbols=symbols)
+
+
+def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
+    """With the problem that knows its symbols. `mixed` has an unknown for each nonlinear flux."""
+    algebra = Algebra(problem, JetTable.of(problem))
+    every = tuple(range(len(problem.coordinates)))
+    require(len(algebra.axes) in (2, 3), "space has not two or three coordinates")
+    require(not any(c.parametric for c in problem.coordinates), "a parameter has a range")
+    require(algebra.fields <= MOST_FIELDS, "there are too many unknowns")
+    whole = all(tuple(sorted(u.axes)) == every and not u.learned for u in problem.unknowns)
+    require(whole, "an unknown lacks a coordinate or an equation")
+    equations = read_equations(algebra, mixed)
+    roles = pair(algebra, equations)
+    require(roles != ("local",) * len(roles), "nothing is differentiated in space")
+    for equation in equations:
+        if roles[equation.unknown // algebra.regions] == "diffused":
+            equation.normalise()
+    on_walls, starts, gauges = {}, [], []
+    for index, term in enumerate(problem.terms):
+        held = set(algebra.axes) - set(term.free)
+        if term.kind == "equation":
+            continue
+        if len(held) == len(algebra.axes):
+            gauges.append((index, gauged_field(algebra, term)))
+        elif problem.time is not None and problem.time not in term.free:
+            starts += start_of(algebra, roles, index, term)
+        else:
+            require(not problem.symbols_of(term.residual) & problem.integrals.keys(), "an integral")
+            require(len(held) + (term.surface is not None) == 1, "a condition is not on a wall")
+            on_walls[index] = term
+    conditions = Conditions(algebra, roles, on_walls)
+    natural = [(on_walls[index], residual) for index, residual in conditions.natural.items()]
+    shares = shares_in_conditions(algebra, equations, natural)
+    multipliers = [u for u in range(len(problem.unknowns)) if conditions.role(u) == "multiplier"]
+    balances = {e.unknown: e.balance(shares, multipliers) for e in equations}
+    walls = tuple(conditions.walls(balances))
+    planes, levels = surfaces(algebra)
+    ordered = tuple(balances[unknown] for unknown in sorted(balances))
+    form = WeakForm(roles, ordered, walls, tuple(starts), tuple(gauges), tuple(planes), tuple(levels))
+    check_start(algebra, form)
+    declared = {s: j for s, j in algebra.table.jets.items() if j.unknown < len(problem.unknowns)}
+    return form, replace(problem, jets=declared, normals=algebra.table.normals)
+
+
+def read_equations(algebra: Algebra, mixed: Problem | None) -> list[Equation]:
+    problem, carriers = algebra.problem, {}
+    residuals = {term.name: term.residual for term in mixed.terms} if mixed else {}
+    if mixed:
+        algebra.table = JetTable.of(replace(mixed, jets={**problem.jets, **mixed.jets}))
+        fluxes = enumerate(problem.nonlinear_fluxes, len(problem.unknowns))
+        carriers = {algebra.table.value(unknown): flux for unknown, flux in fluxes}
+    found = []
+    for index, term in enumerate(problem.terms):
+        if term.kind == "equation":
+            jets = algebra.table.within(term.residual).values()
+            local = not (any(j.pins for j in jets) or algebra.table.integrals_in(term.residual))
+            require(local and not term.fixed, "an equation reads afar")
+            found.append(Equation(algebra, index, residuals.get(term.name, term.residual), carriers))
+    return found
+
+
+def gauged_field(algebra: Algebra, term: Term) -> int:
+    """A condition on a point or an integral can fix a level that nothing else depends on."""
+    problem, table = algebra.problem, algebra.table
+    jets = table.within(table.with_integrands(term.residual)).values()
+    fields = {jet.unknown // algebra.regions for jet in jets}
+    require(len(fields) == 1 and not any(any(jet.orders) for jet in jets), "a point is held")
+    require(problem.time is None or problem.time in term.free, "a point is held at one time")
+    (field,) = fields
+    pieces = [table.value(field * algebra.regions + n) for n in range(algebra.regions)]
+    shift = {piece: piece + 1 for piece in pieces}
+    for other in problem.terms:
+        if other is not term:
+            moved = other.residual.xreplace(shift) - other.residual
+            read = table.within(table.with_integrands(other.residual)).values()
+            afar = [j for j in read if (j.pins or j.runs) and j.unknown // algebra.regions == field]
+            require(algebra.vanishes(moved) and not afar, "a point is held")
+    return field
+
+
+def start_of(algebra: Algebra, roles: Sequence[Role], index: int, term: Term) -> Iterator[Start]:
+    time, jets = algebra.problem.time, algebra.table.within(term.residual)
+    assert time is not None
+    require(term.fixed == ((time, algebra.problem.coordinates[time].low),), "not at the start")
+    require(len(jets) == 1 and term.surface is None, "a start is not one value")
+    ((symbol, jet),) = jets.items()
+    require(not (jet.pins or algebra.along(jet)), "a start is not one value")
+    require(not algebra.table.integrals_in(term.residual), "an integral")
+    if roles[jet.unknown // algebra.regions] != "multiplier":
+        yield Start(index, jet.unknown, jet.orders[time], algebra.solved_for(term.residual, symbol))
+
+
+def check_start(algebra: Algebra, form: WeakForm) -> None:
+    """It must give each unknown and its derivatives in time, up to the highest, and no more."""
+    if (time := algebra.problem.time) is None:
+        return
+    require(not algebra.problem.coordinates[time].periodic, "time is periodic")
+    parts = sympy.Tuple(*(part for b in form.balances for part in (b.source, *b.fluxes)))
+    jets = algebra.table.within(parts).values()
+    wanted = {(jet.unknown, order) for jet in jets for order in range(jet.orders[time])}
+    given = {(start.unknown, start.order) for start in form.starts}
+    require(wanted and wanted <= given, "the start is not whole")
+    require(all(order == 0 for _, order in given - wanted), "the start says too much")
+    on_walls = algebra.table.within(sympy.Tuple(*(wall.value for wall in form.walls))).values()
+    known = all(not j.orders[time] or (j.unknown, j.orders[time] - 1) in wanted for j in on_walls)
+    require(known, "a wall has a rate of its own")

@@ -1,0 +1,82 @@
+"""The jets of a weak form, and tests by sampling that do not depend on SymPy's simplifying."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import sympy
+
+from pinngen.analysis.ir.records import Jet, Problem
+from pinngen.analysis.symbolic.algebra import substitute
+from pinngen.analysis.symbolic.jets import JetTable
+from pinngen.analysis.symbolic.jumps import across_switches, switches
+from pinngen.analysis.symbolic.levels import slope_of
+from pinngen.analysis.symbolic.numeric import rough_value
+from pinngen.analysis.symbolic.sampling import Sampler
+
+SAMPLES = 5
+UNDEFINED = sympy.nan, sympy.zoo, sympy.oo, -sympy.oo
+
+
+class NoWeakFormError(Exception):
+    """The problem is left to collocation."""
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise NoWeakFormError(reason)
+
+
+class Algebra:
+    def __init__(self, problem: Problem, table: JetTable) -> None:
+        self.problem, self.table, self.sampler = problem, table, Sampler.of(problem)
+        self.axes = [axis for axis in range(len(problem.coordinates)) if axis != problem.time]
+        self.fields = len(problem.columns) or len(problem.unknowns)
+        self.regions = len(problem.unknowns) // self.fields
+
+    def jet(self, unknown: int, *axes: int) -> sympy.Symbol:
+        orders = tuple(map(axes.count, range(len(self.problem.coordinates))))
+        return self.table.symbol(Jet(unknown, orders))
+
+    def along(self, jet: Jet) -> list[int]:
+        """The axes of space along which it is differentiated, with repeats."""
+        return [axis for axis in self.axes for _ in range(jet.orders[axis])]
+
+    def of_order(self, value: sympy.Basic, order: int) -> dict[sympy.Symbol, Jet]:
+        return {s: j for s, j in self.table.within(value).items() if len(self.along(j)) == order}
+
+    def lowered(self, jet: Jet, axis: int) -> sympy.Symbol:
+        orders = tuple(order - (other == axis) for other, order in enumerate(jet.orders))
+        return self.table.symbol(Jet(jet.unknown, orders))
+
+    def samples(self, value: sympy.Expr) -> Iterator[float]:
+        """Its finite values, also on both sides of its switches. Normals have unit length."""
+        normals = {s: self.table.normals[s] for s in value.free_symbols & self.table.normals.keys()}
+        if switches(value):
+            points = across_switches(self.sampler, value, SAMPLES)
+        else:
+            points = list(self.sampler.points(SAMPLES, value.free_symbols))
+        for point in points:
+            length = math.hypot(*(point[symbol] for symbol in normals))
+            floats = {s: float(point[s]) / (length if s in normals else 1) for s in point}
+            if math.isfinite(found := rough_value(value, floats)):
+                yield found
+
+    def vanishes(self, value: sympy.Expr) -> bool:
+        if not value.free_symbols:
+            return bool(value == 0)
+        found = list(self.samples(value))
+        return bool(found) and not any(found)
+
+    def without(self, value: sympy.Expr, symbols: Iterable[sympy.Symbol]) -> sympy.Expr:
+        """With those of the symbols removed whose terms cancel."""
+        idle = [s for s in symbols if value.has(s) and self.vanishes(slope_of(value, s))]
+        for stand_in in (sympy.S.Zero, sympy.S.One):  # a flux may have no value at rest
+            if not (found := value.xreplace(dict.fromkeys(idle, stand_in))).has(*UNDEFINED):
+                return found
+        raise NoWeakFormError("terms that cancel cannot be removed")
+
+    def solved_for(self, residual: sympy.Expr, symbol: sympy.Symbol) -> sympy.Expr:
+        """The value that a residual gives to its only jet."""
+        slope = slope_of(residual, symbol)
+        require(not self.table.within(slope) and slope != 0, "a value is given implicitly")
+        return -substitute(residual, {symbol: sympy.S.Zero}) / slope

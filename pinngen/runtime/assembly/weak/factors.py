@@ -1,0 +1,110 @@
+"""A multifrontal LU in batches of dense fronts. Several matrices of one pattern go side by side.
+
+SciPy's sparse LU would eliminate the same weights, but on one core, and with no use of the blocks.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.assembly.weak.batches import MOST_ENTRIES, add_at, take
+from pinngen.runtime.assembly.weak.dissection import Stage
+
+
+@dataclass(frozen=True)
+class Eliminated:
+    """Both matrices multiply rows of values from the right."""
+
+    inner: Tensor  # the weights' numbers, flattened
+    outer: Tensor
+    forward: Tensor  # from the inner rows to their own answer, and to what they add to the outer
+    backward: Tensor  # from the outer weights to what they take from the inner
+
+
+def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Tensor]:
+    """With what is left between the outer weights. `fronts` is `(matrices, fronts, n, n)`."""
+    size, numbers = stage.inner, torch.as_tensor(stage.numbers, device=fronts.device)
+    pivots, padding = fronts[..., :size, :size], numbers[:, :size] == spare
+    if padding.any():
+        pivots = pivots.masked_fill(padding[:, None] | padding[..., None], 0) + padding.diag_embed()
+    # Rows of one size let the pivots be chosen whatever the equations' units.
+    scales = 1 / pivots.abs().amax(dim=3, keepdim=True).clamp(min=1e-300)
+    right = torch.cat([scales[..., 0].to(fronts.dtype).diag_embed(), fronts[..., :size, size:] * scales], 3)
+    solved = torch.linalg.solve_ex(pivots * scales, right)[0]
+    product = fronts[..., size:, :size] @ solved
+    forward = torch.cat([solved[..., :size].mT, -product[..., :size].mT], dim=3).flatten(0, 1)
+    backward = solved[..., size:].mT.flatten(0, 1).contiguous()
+    found = Eliminated(numbers[:, :size].flatten(), numbers[:, size:].flatten(), forward, backward)
+    return found, fronts[..., size:, size:] - product[..., size:]
+
+
+def assembled(stage: Stage, left: Sequence[Tensor]) -> Tensor:
+    """The fronts, from what earlier stages have `left`."""
+    (count, size), first = stage.numbers.shape, left[stage.sources[0][0]]
+    fronts = first.new_zeros(len(first), count * (size + 1), size + 1)
+    for index, *arrays in stage.sources:
+        rows, targets, places = (torch.as_tensor(a, device=first.device) for a in arrays)
+        source = left[index] if len(rows) == left[index].shape[1] else left[index][:, rows]
+        lines, step = targets[:, None] * (size + 1) + places, MOST_ENTRIES // (len(rows) * (size + 1)) + 1
+        for start in range(0, places.shape[1], step):
+            some = source[:, :, start : start + step]
+            wide = add_at(some.new_zeros(*some.shape[:3], size + 1), places[:, None], some)
+            for front, own in zip(fronts, wide, strict=True):
+                front.index_add_(0, lines[:, start : start + step].flatten(), own.flatten(0, 1))
+    return fronts.view(len(first), count, size + 1, size + 1)[..., :size, :size]
+
+
+class Factors:
+    def __init__(self, spare: int) -> None:
+        self.spare, self.steps = spare, list[Eliminated]()
+
+    def reduce(self, fronts: Tensor, stage: Stage) -> Tensor:
+        if not stage.inner:
+            return fronts
+        step, left = eliminate(fronts, stage, self.spare)
+        self.steps.append(step)
+        return left
+
+    def complete(self, stages: Sequence[Stage], left: Iterable[Tensor], tick: Callable[[], None]) -> None:
+        """The first stages, the elements' own, have `left` these."""
+        kept = list(left)
+        last = {index: n for n, stage in enumerate(stages) for index, *_ in stage.sources}
+        for n in range(len(kept), len(stages)):
+            tick()
+            fronts = assembled(stages[n], kept)
+            for index in (index for index, *_ in stages[n].sources if last[index] == n):
+                kept[index] = kept[index].new_empty(0)
+            kept.append(self.reduce(fronts, stages[n]))
+
+    def solve(self, rows: Tensor, middle: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """For `(matrices, weights + 1)`. `middle` solves for those that no step eliminates."""
+        values, answers = rows.clone(), []
+        for step in self.steps:
+            size = step.forward.shape[1]
+            found = torch.bmm(take(values, step.inner).view(-1, 1, size), step.forward)
+            add_at(values, step.outer, found[..., size:].reshape(len(values), -1))
+            answers.append(found[..., :size])
+        values = middle(values) if middle else torch.zeros_like(values)
+        for step, own in zip(reversed(self.steps), reversed(answers), strict=True):
+            values[:, -1] = 0
+            outer = take(values, step.outer).view(len(own), 1, step.backward.shape[1])
+            own = torch.baddbmm(own, outer, step.backward, alpha=-1).view(len(values), -1)
+            values.scatter_(1, step.inner.expand_as(own), own)
+        values[:, -1] = 0
+        return values
+
+    def solve_transposed(self, rows: Tensor, middle: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        values, kept = rows.clone(), []
+        for step in self.steps:
+            kept.append(take(values, step.inner).view(-1, 1, step.forward.shape[1]))
+            add_at(values, step.outer, -torch.bmm(kept[-1], step.backward.mT).view(len(values), -1))
+        values = middle(values) if middle else torch.zeros_like(values)
+        for step, own in zip(reversed(self.steps), reversed(kept), strict=True):
+            values[:, -1] = 0
+            outer = take(values, step.outer).view(len(own), 1, step.backward.shape[1])
+            own = torch.bmm(torch.cat([own, outer], dim=2), step.forward.mT).view(len(values), -1)
+            values.scatter_(1, step.inner.expand_as(own), own)
+        values[:, -1] = 0
+        return values

@@ -1,0 +1,147 @@
+"""Finds the steady state of a nonlinear weak form that the physics would reach, and its rivals."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+
+from pinngen.runtime.control.session import Session
+from pinngen.runtime.methods.weak.fields import mean_squares, means, natural_scales, spreads
+from pinngen.runtime.methods.weak.stationary import Linearised, LostError, Stationary
+from pinngen.runtime.methods.weak.tails import Tails
+from pinngen.runtime.problem.records import Input
+from pinngen.runtime.problem.survey import may_hide
+from pinngen.runtime.solve.branching.pseudo_time import (
+    MOST_CORRECTION,
+    MOST_STEPS,
+    SETTLED,
+    SETTLED_MODE,
+    SLOWEST_GROWTH,
+    PseudoTime,
+    unbounded_share,
+)
+from pinngen.runtime.solve.branching.rivals import FAR, RESOLVED_OTHER, SAME_SOLUTION
+from pinngen.runtime.solve.newton import Iterate, newton
+
+ARNOLDI_STEPS = 14
+SEARCH_WORK = 0.15  # for all starts together; a large problem gets few, or none
+SMALL_STEP = 0.05  # once the load is on, Newton's method can take over from a step this small
+
+
+def attempt(equations: Stationary, start: Tensor, precision: float, attempts: int) -> Iterate[Linearised] | None:
+    with suppress(LostError):
+        iterate = newton(equations, equations.imposed(start), precision, attempts)
+        return iterate if iterate.leftover < math.inf else None
+    return None
+
+
+def crosses_a_pole(equations: Stationary, start: Tensor, end: Tensor) -> bool:
+    system = equations.system
+    integrands, problem, points = system.integrands, system.shape.problem, system.space.points
+    for part in integrands.pointwise:
+        if any(f and may_hide(problem, f, [j for j in f.jets if not any(j.orders)]) for f in part.formulas):
+            states = (point[None, None] for point in (start, end))
+            inputs = (system.sampled(state, system.layout.derived(state)[0]) for state in states)
+            ends = (integrands.by_region(part, points, system.layout.regions, own) for own in inputs)
+            for (_, formula, where, before), (*_, after) in zip(*ends, strict=True):
+                first, last = (dict[Input, Tensor]((j, v[0]) for j, v in own.items()) for own in (before, after))
+                if unbounded_share(problem, formula, where, first, last):
+                    return True
+    return False
+
+
+class Relaxation(PseudoTime):
+    """The values on the walls are brought in gradually, which continues a flow in its speed."""
+
+    def __init__(self, session: Session, equations: Stationary, start: Tensor, growth: float, rivals: bool) -> None:
+        super().__init__(growth)
+        self.session, self.equations, self.rivals = session, equations, rivals or bool(growth)
+        self.start = self.state = start
+
+    @property
+    def drift(self) -> Tensor:
+        natural = natural_scales(self.session, len(self.state))[1]
+        return mean_squares(self.equations.space, self.state - self.start).sqrt() / natural
+
+    def run(self) -> Tensor | None:
+        equations, load = self.equations, self.equations.imposed(self.start) - self.start
+        for _ in range(MOST_STEPS):
+            if self.runs_away or self.session.budget.work > self.session.budget.most_work:
+                break
+            model = Linearised(equations, self.state, 1 / self.step)
+            loading = equations.imposed(self.state) - self.to_come * load - self.state
+            move = loading - model.solve(model.residual(self.state) + model.product(loading))
+            trial, size = self.state + move, equations.length(move)
+            correction = model.solve(model.residual(trial) + model.inertia * move / self.step)
+            missed = equations.length(correction) / (size + SETTLED / 10)
+            if not missed < MOST_CORRECTION or crosses_a_pole(equations, self.state, trial):
+                self.step /= min(max(missed / MOST_CORRECTION * 1.5, 2), 16) if missed < math.inf else 16
+                continue
+            self.state, loaded = trial - correction, not self.to_come
+            equations.scales = equations.scales.maximum(spreads(equations.space, self.state))
+            self.session.report("relaxing", f"pseudo-time {self.time:.1e}")
+            near = loaded and not self.rivals and size * missed < SMALL_STEP and self.step > 0.01
+            if self.advance(size, missed) or near:
+                return self.state
+        return None
+
+
+def random_field(session: Session, equations: Stationary) -> Tensor:
+    """Smooth, and with no symmetry."""
+    space, points = equations.space, equations.space.points
+    lows, lengths = (points.new_tensor([getattr(a, n) for a in session.problem.axes]) for n in ("low", "length"))
+    shape = len(equations.scales), 3, len(lows) + 1
+    draws = torch.randn(shape, generator=session.fresh_generator(), dtype=points.dtype, device=points.device)
+    waves = (3 * draws[..., 1:] @ ((points - lows) / lengths).T + 3 * draws[..., :1]).sin().sum(dim=1)
+    weights = torch.nn.functional.pad(space.projected(waves), space.rest)
+    return equations.without_levels(weights * equations.scales[:, None])
+
+
+def growing_mode(session: Session, model: Linearised) -> tuple[float, Tensor] | None:
+    """The rate and the shape of a disturbance that grows steadily in pseudo-time, if one does.
+    Such modes lie among the slowest, which Arnoldi's method on the inverse finds first."""
+    equations = model.equations
+    weights = equations.row_weights * (model.inertia != 0).any(dim=1, keepdim=True)
+    first = model.solve(model.inertia * random_field(session, equations))
+    basis, small = [first / (first * weights).norm()], first.new_zeros(ARNOLDI_STEPS + 1, ARNOLDI_STEPS)
+    for n in range(ARNOLDI_STEPS):
+        image, known = model.solve(model.inertia * basis[-1]), torch.stack(basis)
+        for _ in range(2):
+            parts = known.flatten(1) @ (image * weights**2).flatten()
+            small[: n + 1, n] += parts
+            image = image - torch.tensordot(parts, known, 1)
+        small[n + 1, n] = (image * weights).norm()
+        basis.append(image / small[n + 1, n])
+    if not small.isfinite().all():
+        return None
+    values, mixes = torch.linalg.eig(small[:-1])
+    times = -values.real
+    growing = (values.imag == 0) & (times < SLOWEST_GROWTH)
+    growing &= small[-1, -1] * mixes[-1].abs() < SETTLED_MODE * times
+    if not growing.any():
+        return None
+    fastest = int(times.where(growing, torch.inf).argmin())
+    mode = torch.tensordot(mixes[:, fastest].real, torch.stack(basis[:-1]), 1)
+    return 1 / float(times[fastest]), mode / equations.length(mode)
+
+
+def other_solutions(session: Session, equations: Stationary, point: Tensor) -> Iterator[tuple[Tensor, bool]]:
+    """The means of those that Newton's method finds from far away, and whether each is stable."""
+    space, found, limit = equations.space, [point], session.budget.work + SEARCH_WORK
+    reach = natural_scales(session, len(point))[1].maximum(2 * spreads(space, point))[:, None]
+    # A shift that fades towards the walls which hold a value.
+    model = Linearised(equations, point)
+    bump = model.solve(model.inertia * space.constant)
+    bump = bump / (bump * space.constant).abs().amax(dim=1, keepdim=True).clamp(min=1e-300)
+    bump = bump * means(space, bump).sign()[:, None] * reach
+    for start in (-point, *(point + sign * far * bump for far in FAR for sign in (1, -1))):
+        if session.budget.work > limit:
+            return
+        other = attempt(equations, start, 1e-4, 8)
+        if other and other.leftover < 1e-3 and min(equations.length(other.point - p) for p in found) > SAME_SOLUTION:
+            scales = equations.scales.maximum(spreads(space, other.point))
+            if Tails.of(space, other.point, scales).following.sum() < RESOLVED_OTHER**2:
+                found.append(other.point)
+                yield means(space, other.point), not growing_mode(session, other.model)

@@ -1,0 +1,104 @@
+"""Weights on a space as fields: their sizes, their transfer to another space, and their model."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.runtime.assembly.weak.batches import MOST_ENTRIES
+from pinngen.runtime.assembly.weak.space import Space
+from pinngen.runtime.control.accuracy import yardsticks
+from pinngen.runtime.control.session import Session
+from pinngen.runtime.problem.formulas import apply_formula
+from pinngen.runtime.problem.quadrature import evaluate
+from pinngen.runtime.problem.records import Formula, Jet, Problem
+from pinngen.runtime.space.trees.model import Epoch, TreeModel
+from pinngen.runtime.space.trees.polynomials import mode_table
+from pinngen.runtime.space.trees.tree import NONE, Array
+
+
+def mean_squares(space: Space, weights: Tensor) -> Tensor:
+    return weights[..., : space.inner].square() @ space.volume_shares
+
+
+def means(space: Space, weights: Tensor) -> Tensor:
+    return weights @ (space.constant * torch.nn.functional.pad(space.volume_shares, space.rest))
+
+
+def spreads(space: Space, weights: Tensor) -> Tensor:
+    return mean_squares(space, weights - means(space, weights)[..., None] * space.constant).sqrt()
+
+
+def natural_scales(session: Session, fields: int) -> tuple[Tensor, Tensor]:
+    """Each field's offset and scale, from those of its pieces in the materials."""
+    offset, scale = (own.view(fields, -1) for own in (session.scales.offset, session.scales.scale))
+    stated = offset.gather(1, offset.abs().argmax(dim=1, keepdim=True))[:, 0]
+    return stated, scale.median(dim=1).values
+
+
+def held_against(space: Space, weights: Tensor, natural: Tensor, target: float) -> Tensor:
+    return yardsticks(means(space, weights), spreads(space, weights), natural, target)
+
+
+def given_values(space: Space, formulas: Mapping[int, Formula], otherwise: Tensor) -> Tensor:
+    """`(fields, points)`, from formulas for some unknowns, and else each field's level."""
+    shape, points = space.shape, space.points
+    values, regions = otherwise[:, None].repeat(1, len(points)), space.parts.region[space.piece_of_point]
+    for unknown, formula in formulas.items():
+        rows = space.tensor(np.flatnonzero(regions == unknown % shape.regions))
+        values[unknown // shape.regions, rows] = apply_formula(shape.problem, formula, points[rows], {})
+    return values
+
+
+def transferred(old: Space, weights: Tensor, new: Space) -> Tensor:
+    """`(..., inner weights)` of the nearest fields in another space."""
+    places, pieces = new.points[:, new.shape.axes], old.parts.pieces
+    cells = old.tree.locate(places.cpu().numpy())
+    own = old.parts.piece_in[cells, new.parts.region[new.piece_of_point]]
+    boxed, degree = old.boxed(weights.reshape(-1, weights.shape[-1])), int(old.parts.degree.max())
+    unit = ((places - old.tensor(pieces.lows[own])) / old.tensor(pieces.widths[own])).clamp(-0.2, 1.2)
+    size, index = MOST_ENTRIES // 8 // boxed[0].numel() + 1, old.tensor(own)
+    parts = [
+        (boxed[some] * mode_table(there, degree)[:, None]).sum(dim=2)
+        for some, there in zip(index.split(size), unit.split(size), strict=True)
+    ]
+    values = torch.cat(parts).T * old.tensor(own != NONE)
+    return new.projected(values.contiguous()).view(*weights.shape[:-1], -1)
+
+
+def epoch_of(space: Space, shapes: Tensor, edges: Array, amplitudes: Tensor) -> Epoch:
+    """`shapes` is `(shapes, fields, weights)`."""
+    parts, boxed = space.parts, space.boxed(shapes)
+    pieces, piece_in = parts.pieces, parts.piece_in[:-1, :-1]
+    return Epoch(space.tree, piece_in, pieces.lows, pieces.widths, parts.degree, boxed, edges, amplitudes)
+
+
+def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
+    """`(times, fields)`: what to add to those whose level a condition fixes."""
+    assert problem.weak
+    shifts = times.new_zeros(len(times), len(problem.weak.roles))
+    for field, index in problem.weak.gauges.items():
+        term, points = problem.terms[index], times[:, None].repeat(1, len(problem.axes))
+        for axis, at in term.fixed:
+            points[:, axis] = at
+
+        def raised(points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
+            return [values + 1 for values in model.derivatives(points, jets)]
+
+        here, above = (evaluate(problem, term.residual, f, points) for f in (model.derivatives, raised))
+        shifts[:, field] = here / (here - above)
+    return shifts
+
+
+def steady_model(space: Space, weights: Tensor) -> TreeModel:
+    problem, edges = space.shape.problem, np.array([0.0, 1.0])
+    return TreeModel(problem, [epoch_of(space, weights[None], edges, weights.new_ones(1, 1, 1))])
+
+
+def levelled(space: Space, weights: Tensor) -> Tensor:
+    """`(fields, weights)`, at the levels that their conditions fix."""
+    if not space.shape.form.gauges:
+        return weights
+    shifts = gauge_shifts(space.shape.problem, steady_model(space, weights), weights.new_zeros(1))
+    return weights + shifts.T * space.constant

@@ -1,0 +1,129 @@
+"""The steady equations on one space, for Newton's method and for steps in pseudo-time."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.runtime.assembly.weak.solver import Pattern, Solver, dissect
+from pinngen.runtime.assembly.weak.system import WeakSystem
+from pinngen.runtime.assembly.weak.tangent import Elements, Tangent
+from pinngen.runtime.control.budget import Budget
+from pinngen.runtime.methods.weak.fields import mean_squares, means
+from pinngen.runtime.solve.newton import LEAST_DAMPING, LinearModel
+from pinngen.runtime.space.trees.tree import Array
+
+KEPT_ENTRIES = 4e7  # of the pieces' matrices; more are assembled again when they are needed
+
+
+class LostError(Exception):
+    """Newton's method makes no progress from where it is."""
+
+
+class Stationary:
+    """A point is `(fields, weights)`."""
+
+    noisy = False
+
+    def __init__(self, system: WeakSystem, budget: Budget, scales: Tensor) -> None:
+        self.system, self.space, self.budget, self.scales = system, system.space, budget, scales
+        self.dissection = dissect(system)
+        self.pattern = self.pattern_of(system.free)
+
+    def pattern_of(self, free: Array) -> Pattern:
+        return Pattern(self.system, self.dissection, free, self.budget)
+
+    def imposed(self, point: Tensor) -> Tensor:
+        return self.system.imposed(point[None], {})[0]
+
+    def linearised(self, point: Tensor, damping: float) -> "Linearised":
+        if damping > LEAST_DAMPING:
+            raise LostError
+        return Linearised(self, point)
+
+    def sizes(self, step: Tensor) -> Tensor:
+        return mean_squares(self.space, step).sqrt() / self.scales
+
+    def length(self, step: Tensor) -> float:
+        return float(self.sizes(step).max().nan_to_num(math.inf))
+
+    def joint_length(self, step: Tensor) -> float:
+        return float(self.sizes(step).norm())
+
+    def without_levels(self, step: Tensor) -> Tensor:
+        """A level that only a gauge fixes is not for the equations to move."""
+        for field in self.system.shape.form.gauges:
+            step[field] -= means(self.space, step[field]) * self.space.constant * self.pattern.mask[field]
+        return step
+
+    @cached_property
+    def row_weights(self) -> Tensor:
+        shares = torch.nn.functional.pad(self.space.volume_shares, self.space.rest, value=1e-40)
+        return shares.sqrt() / self.scales[:, None]
+
+
+class Linearised(LinearModel):
+    """Its rows are the step itself, since the equations' own have no common unit."""
+
+    def __init__(self, equations: Stationary, point: Tensor, rate: float = 0.0) -> None:
+        self.equations, self.point, self.rate = equations, point, rate
+        self.tangent = Tangent(equations.system, point[None, None], {})
+
+    @cached_property
+    def masses(self) -> Array:
+        """`(fields, pieces)`, with which each field diffuses across the domain in unit time."""
+        lengths = self.equations.system.shape.lengths
+        return np.asarray((self.tangent.diffusivities / lengths**2).sum(axis=2))
+
+    @cached_property
+    def inertia(self) -> Tensor:
+        space = self.equations.space
+        masses = (self.masses * space.parts.pieces.measure)[:, space.piece_of_weight]
+        return torch.nn.functional.pad(space.tensor(masses), space.rest)
+
+    @cached_property
+    def unit_rows(self) -> Tensor:
+        """For each field, the energy of a change by its scale."""
+        return self.equations.scales[:, None] ** 2 * self.inertia.abs().sum(dim=1, keepdim=True).where(self.inertia.any(dim=1, keepdim=True), torch.inf)
+
+    def assemble(self) -> Iterator[Elements]:
+        return self.tangent.elements(None, self.rate * self.masses if self.rate else None)
+
+    @cached_property
+    def kept(self) -> list[Elements] | None:
+        space = self.equations.space
+        sizes = len(self.point) * (space.piece_modes + space.slot_counts)
+        return list(self.assemble()) if np.square(sizes).sum() < KEPT_ENTRIES else None
+
+    def solver_for(self, pattern: Pattern) -> Solver:
+        return pattern.factorised(self.kept or self.assemble())
+
+    @cached_property
+    def solver(self) -> Solver:
+        return self.solver_for(self.equations.pattern)
+
+    def release(self) -> None:
+        vars(self).pop("solver", None)
+
+    @cached_property
+    def rows(self) -> Tensor:  # type: ignore[override]
+        return self.rows_at(self.point)
+
+    def residual(self, point: Tensor) -> Tensor:
+        return self.equations.system.residual(point[None, None], {}, self.tangent.stiffness)[0]
+
+    def product(self, change: Tensor) -> Tensor:
+        rows = self.tangent.product(change[None, None])[0]
+        return rows + self.rate * self.inertia * change if self.rate else rows
+
+    def solve(self, rows: Tensor, solver: Solver | None = None) -> Tensor:
+        return self.equations.without_levels((solver or self.solver)(rows[None])[0])
+
+    def rows_at(self, point: Tensor) -> Tensor:
+        return (self.solve(self.residual(point)) * self.equations.row_weights).flatten()
+
+    def step(self, rows: Tensor, point: Tensor) -> Tensor:
+        return rows.view_as(point) / self.equations.row_weights

@@ -1,0 +1,128 @@
+"""A first tree for a shape, and finer ones where a solution's weights say so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinngen.runtime.problem.survey import with_breaks
+from pinngen.runtime.space.trees.cutting import changing_sign, outlook
+from pinngen.runtime.space.trees.shape import Frames, Shape
+from pinngen.runtime.space.trees.tree import NONE, Array, Tree
+
+SAME_PLANE = 1e-7  # of the domain: planes this close differ by the slack of a test
+SMALLEST = 1e-8  # of the domain: a cell is wider than the probes that find its sides
+FIRST_CELLS = {2: 8, 3: 8}  # at least, by the number of axes
+LONGEST_CELL = 2.5  # against its width, while the first cells are few
+MOST_FIRST_CELLS = 48  # that are made to even out their shape
+FOLLOWING_ROUNDS = {2: 40, 3: 30}  # of halving cells in which a surface turns too far
+MOST_FOLLOWING_CELLS = 20_000
+GRADING = 0.25  # of a cell, towards a singular corner
+
+
+def planes_of(shape: Shape) -> list[Array]:
+    """Along each axis, with its ends: where shapes, conditions or given data change."""
+    problem, stated = shape.problem, []
+    for axis, along in enumerate(problem.axes):
+        places = [along.low, along.high]
+        for at in (at for own, at in shape.form.planes if own == axis):
+            if min(abs(at - other) for other in places) > SAME_PLANE * along.length:
+                places.append(at)
+        stated.append(replace(along, breaks=tuple(sorted(places[2:]))))
+    axes = with_breaks(replace(problem, axes=tuple(stated))).axes
+    return [np.array([axes[n].low, *axes[n].breaks, axes[n].high]) for n in shape.axes]
+
+
+def cut_at_planes(tree: Tree, planes: Sequence[Array]) -> Tree:
+    while True:
+        cells, ranges = tree.cells, []
+        for axis, places in enumerate(planes):
+            first = places.searchsorted(tree.lows[cells, axis], side="right")
+            count = places.searchsorted(tree.highs[cells, axis]) - first
+            ranges.append((count, places[np.minimum(first + count // 2, len(places) - 1)]))
+        counts, middles = np.array(ranges).transpose(1, 0, 2)
+        if not len(rows := np.flatnonzero(counts.max(axis=0))):
+            return tree
+        axis = counts[:, rows].argmax(axis=0)
+        tree = tree.split(cells[rows], axis, middles[axis, rows])
+
+
+def cut_at(shape: Shape, tree: Tree, points: Array, axis: Array, at: Array) -> Tree:
+    """The cell that holds each point, at a place along an axis, unless it ends there already."""
+    while len(points):
+        cells = tree.locate(points)
+        gaps = np.minimum(at - tree.lows[cells, axis], tree.highs[cells, axis] - at)
+        inside = gaps > SMALLEST * shape.lengths[axis]
+        points, axis, at, cells = (array[inside] for array in (points, axis, at, cells))
+        first = np.unique(cells, return_index=True)[1]
+        tree = tree.split(cells[first], axis[first], at[first])
+    return tree
+
+
+def first_tree(shape: Shape, planes: Sequence[Array], degree: int) -> Tree:
+    axes = len(shape.axes)
+    tree = cut_at_planes(Tree.whole(shape.lows.tolist(), shape.highs.tolist(), degree), planes)
+    for axis in np.flatnonzero(shape.periodic):  # a cell must not be its own neighbour
+        around = tree.cells[tree.widths[tree.cells, axis] == shape.lengths[axis]]
+        tree = tree.halved(around, 0 * around + axis)
+    # Coordinates in other units are not compared, beyond what a slender body would show.
+    units = np.maximum(shape.lengths / shape.lengths.max(), 1 / 16) / shape.lengths
+    while len(cells := tree.cells) < MOST_FIRST_CELLS:
+        widths = tree.widths[cells] * units
+        longest = widths.max(axis=1)
+        chosen = (longest > LONGEST_CELL * widths.min(axis=1)) | (len(cells) < FIRST_CELLS[axes])
+        if not (chosen := chosen & (longest > 0.05) & (longest > 0.6 * longest[chosen].max(initial=0))).any():
+            break
+        tree = tree.halved(cells[chosen], widths[chosen].argmax(axis=1))
+    if len(corners := shape.starts[shape.sharp]):
+        every = np.tile(np.arange(2), len(corners))
+        tree = cut_at(shape, tree, corners.repeat(2, axis=0), every, corners.ravel())
+    return following_surfaces(shape, tree)
+
+
+def following_surfaces(shape: Shape, tree: Tree) -> Tree:
+    """With cells in which no surface turns by a right angle, so that each face is a graph."""
+    cells = tree.cells
+    for _ in range(FOLLOWING_ROUNDS[len(shape.axes)] if shape.form.levels else 0):
+        survey, _ = shape.look(Frames.between(tree.lows[cells], tree.highs[cells]))
+        curves = (survey.names != NONE) & (survey.names < len(shape.form.levels))
+        rows, slots = np.nonzero(curves & changing_sign(survey.polynomials))
+        if not len(rows) or len(tree.cells) > MOST_FOLLOWING_CELLS:
+            break
+        fine, _, axis = outlook(survey.polynomials[rows, slots, None], rows[:, None] >= 0, -1e-9)
+        fine |= tree.widths[cells[rows], axis] < 100 * SMALLEST * shape.lengths[axis]
+        chosen, first = np.unique(rows[~fine], return_index=True)
+        if not len(chosen):
+            break
+        tree, cells = tree.halved(cells[chosen], axis[~fine][first]), len(tree) + np.arange(2 * len(chosen))
+    return tree
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What to do with some cells."""
+
+    cells: Array
+    degree: Array
+    split: Array  # (cells, axes)
+    towards: Array  # the same: -1 or 1 to grade towards that end, and 0 to halve
+    levels: Array  # of grading
+
+
+def refined(shape: Shape, tree: Tree, marks: Marks, corner_degree: int) -> Tree:
+    """A cell at a singular corner gains more by being small, so its degree is lowered."""
+    tree = tree.with_degrees(marks.cells, marks.degree)
+    cells, rows = marks.cells, np.arange(len(marks.cells))
+    for level in range(marks.levels.max(initial=1)):
+        for axis in range(len(shape.axes)):
+            side, width = marks.towards[rows, axis], tree.widths[cells, axis]
+            chosen = marks.split[rows, axis] & (level < np.where(side, marks.levels[rows], 1))
+            chosen &= GRADING * width > SMALLEST * shape.lengths[axis]
+            share = np.where(side, 0.5 + side * (0.5 - GRADING), 0.5)
+            lower, side = len(tree) + 2 * np.arange(chosen.sum()), side[chosen]
+            at = (tree.lows[cells, axis] + share * width)[chosen]
+            tree = tree.split(cells[chosen], 0 * lower + axis, at)
+            cells = np.concatenate([cells[~chosen], lower[side <= 0], lower[side >= 0] + 1])
+            rows = np.concatenate([rows[~chosen], rows[chosen][side <= 0], rows[chosen][side >= 0]])
+    cornered = cells[(marks.split & (marks.towards != 0))[rows].sum(axis=1) > 1]
+    return tree.with_degrees(cornered, np.minimum(tree.degree[cornered], corner_degree))
