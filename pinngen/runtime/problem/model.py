@@ -24,6 +24,7 @@ class Model(nn.Module, ABC):
     kinds: ClassVar[dict[str, type["Model"]]] = {}
 
     kind: ClassVar[str]  # its name in a stored run
+    weak: ClassVar[bool] = False  # it meets the equations in the mean, and not point by point
     most_axes: ClassVar[float] = math.inf  # with more, not even the smallest instance would fit
 
     def __init_subclass__(cls, kind: str = "") -> None:

@@ -42,6 +42,8 @@ HALVINGS = 6
 INWARD_SHARE = 0.1
 # Of all that drives the solution. A model that leaves more unmet solves some other problem.
 MOST_UNMET = 0.3
+# A weak solution's residuals may be large, but they alternate: so many more have one sign.
+ONE_SIDED = 0.7
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ def objections(session: Session, problem: Problem, model: Model) -> Iterator[Obj
                 drive = natural if driven else natural.maximum(scales)
                 waves = 1 / np.array([[axis.length for axis in problem.axes]])
                 if weights @ ~evidence.met(term, drive, waves, MOST_UNMET) > weights.sum() / 2:
-                    yield Objection(1.0, text)
+                    lean = abs(weights @ evidence.signs(term)) / weights.sum()
+                    yield Objection(float(lean > ONE_SIDED or not model.weak), text)
 
 
 def pinned_spacing(term: Term, cells: Boxes) -> Array:
@@ -164,6 +167,11 @@ class Evidence:
             known[entry] = Interval(self.values[entry] - radius, self.values[entry] + radius)
         found = bound(self.problem, term.residual, self.points, known)
         return np.broadcast_to((found.low <= 0) & (found.high >= 0), len(self.points))
+
+    def signs(self, term: Term) -> Array:
+        known = {entry: Interval(values, values) for entry, values in self.values.items()}
+        found = bound(self.problem, term.residual, self.points, known)
+        return np.broadcast_to(np.sign(found.low + found.high), len(self.points))
 
     def least_change(self, term: Term, scales: Tensor, waves: Array) -> Array:
         low, high = (np.full(len(self.points), end) for end in CHANGES)

@@ -67,6 +67,9 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
     multipliers = [u for u in range(len(problem.unknowns)) if conditions.role(u) == "multiplier"]
     balances = {e.unknown: e.balance(shares, multipliers) for e in equations}
     walls = tuple(conditions.walls(balances))
+    if all(wall.essential for wall in walls):  # a pressure on a closed wall only fixes its level
+        given = [wall for wall in conditions.values if wall.unknown in multipliers]
+        gauges += [(wall.term, wall.unknown // algebra.regions) for wall in given[:1]]
     planes, levels = surfaces(algebra)
     ordered = tuple(balances[unknown] for unknown in sorted(balances))
     form = WeakForm(roles, ordered, walls, tuple(starts), tuple(gauges), tuple(planes), tuple(levels))

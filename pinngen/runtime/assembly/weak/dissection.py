@@ -47,6 +47,23 @@ class Dissection:
             end -= len(level)
         return cls(parent, height, own, home)
 
+    def level_homes(self, sides: Array, firm: Array) -> Array:
+        """The set in which each piece's mean pressure can be eliminated.
+
+        It has no pivot until the flow through a face ties it to another's, so each connected part
+        of a set keeps one for later. Only `firm` faces count, since a sliver's pivot is tiny.
+        """
+        links = np.flatnonzero(firm)
+        links = links[np.argsort(self.height[self.home[links]], kind="stable")]
+        homes, leaders = np.zeros(len(self.leaf), int), list(range(len(self.leaf)))
+        for pair, home in zip(sides[links].tolist(), self.home[links].tolist(), strict=True):
+            for side in 0, 1:
+                while leaders[pair[side]] != pair[side]:
+                    leaders[pair[side]] = pair[side] = leaders[leaders[pair[side]]]
+            if pair[0] != pair[1]:
+                leaders[max(pair)], homes[max(pair)] = min(pair), home
+        return homes
+
 
 def best_cuts(centres: Array, sets: Array, links: Array, sizes: Array) -> Array:
     """Whether each piece goes to the upper half of its set."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinngen.runtime.assembly.weak.batches import take
 from pinngen.runtime.assembly.weak.dissection import Dissection, Stage, eliminations
 from pinngen.runtime.assembly.weak.factors import Factors
 from pinngen.runtime.assembly.weak.system import WeakSystem
@@ -14,33 +15,50 @@ from pinngen.runtime.control.budget import Budget
 from pinngen.runtime.space.trees.tree import NONE, Array
 
 CALLS_PER_STAGE = 4
+FIRM_FACE = 1e-2  # of its smaller piece's cross-section
 
 
-def dissect(system: WeakSystem) -> Dissection:
-    space, pieces = system.space, system.space.parts.pieces
-    sizes = space.face_modes * (system.faced & ~system.walls.held).sum(axis=1)
-    return Dissection.of(pieces.lows + pieces.widths / 2, space.parts.sides, sizes)
+class Ordering:
+    """The set of pieces in which each weight is eliminated, unless in its own piece."""
+
+    def __init__(self, system: WeakSystem) -> None:
+        space, parts = system.space, system.space.parts
+        pieces, loose = parts.pieces, system.faced & ~system.walls.held
+        sizes = space.face_modes * loose.sum(axis=1)
+        self.dissection = Dissection.of(pieces.lows + pieces.widths / 2, parts.sides, sizes)
+        homes = np.full(system.free.shape, NONE)
+        homes[:, space.inner : -1] = self.dissection.home.repeat(space.face_modes)
+        if multipliers := [field for field, role in enumerate(system.roles) if role == "multiplier"]:
+            across = pieces.measure[parts.sides] / pieces.widths[parts.sides, parts.axis[:, None]]
+            firm = ~parts.outer & (loose == system.faced).all(axis=1)
+            firm &= parts.faces.measure > FIRM_FACE * across.min(axis=1)
+            homes[np.ix_(multipliers, space.piece_starts)] = self.dissection.level_homes(parts.sides, firm)
+        self.homes = homes.ravel()
+        # A level that only a gauge fixes is held in the largest piece.
+        self.pinned = np.zeros_like(system.free)
+        self.pinned[[*system.shape.form.gauges], space.piece_starts[pieces.measure.argmax()]] = True
 
 
 class Pattern:
     """What all matrices over the same `free` weights share."""
 
-    def __init__(self, system: WeakSystem, dissection: Dissection, free: Array, budget: Budget) -> None:
-        self.system, self.dissection, self.free, self.budget = system, dissection, free, budget
-        self.spare, self.mask = free.size - 1, system.space.tensor(free.astype(float))
+    def __init__(self, system: WeakSystem, ordering: Ordering, free: Array, budget: Budget) -> None:
+        self.system, self.ordering, self.budget = system, ordering, budget
+        self.free = free & ~ordering.pinned
+        self.spare, self.mask = free.size - 1, system.space.tensor(self.free.astype(float))
         self.stages: list[Stage] = []
 
     def own_stage(self, elements: Elements) -> tuple[Stage, Tensor]:
         """Without the rows and columns that are free in none of them."""
-        free = self.free.ravel()[elements.numbers]
-        kept, matrices = np.flatnonzero(free.any(axis=0)), elements.matrices
-        if len(kept) < free.shape[1]:
+        free, matrices = self.free.ravel()[elements.numbers], elements.matrices
+        inner = np.arange(free.shape[1]) < elements.inner
+        inner &= self.ordering.homes[elements.numbers[0]] == NONE
+        first, rest = (np.flatnonzero(free.any(axis=0) & own) for own in (inner, ~inner))
+        if not np.array_equal(kept := np.append(first, rest), np.arange(free.shape[1])):
             index = torch.as_tensor(kept, device=matrices.device)
-            matrices = matrices.index_select(2, index)
-            matrices = matrices.gather(3, index.expand(*matrices.shape[:3], -1))
+            matrices = take(matrices.index_select(2, index), index)
         numbers = np.where(free, elements.numbers, self.spare)[:, kept]
-        inner = int(kept.searchsorted(elements.inner))
-        return Stage(numbers, inner, self.dissection.leaf[elements.owners]), matrices
+        return Stage(numbers, len(first), self.ordering.dissection.leaf[elements.owners]), matrices
 
     def factorised(self, elements: Iterable[Elements]) -> "Solver":
         factors, own, left = Factors(self.spare), [], []
@@ -50,9 +68,7 @@ class Pattern:
             own.append(stage)
             left.append(factors.reduce(matrices, stage))
         if not self.stages:
-            space = self.system.space
-            homes = np.pad(self.dissection.home.repeat(space.face_modes), (space.inner, 1), constant_values=NONE)
-            self.stages = eliminations(self.dissection, np.tile(homes, len(self.free)), own)
+            self.stages = eliminations(self.ordering.dissection, self.ordering.homes, own)
         size = len(left[0]) * left[0].element_size() // 8
         largest = max(stage.numbers.size * stage.numbers.shape[1] for stage in self.stages)
         self.budget.afford(size * (sum(stage.entries for stage in self.stages) + 2 * largest))

@@ -25,6 +25,7 @@ from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.space.trees.tree import NONE, Array, Members, Tree, ranks_within
 
 SPARE_NODES = 2  # along an axis, beyond the degree
+GRAM_SHIFT, WELL_CONDITIONED = 1e-13, 3e4
 FEWEST_REGULAR = 12  # cells, for a group of their own to be worth its calls
 
 
@@ -49,13 +50,23 @@ class Group:
 
 
 def orthonormalising(table: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-    """The triangle of a QR and its inverse, which keeps the order of degrees."""
-    rows, size = table * shares.sqrt()[..., None], table.shape[-1]
-    eye = torch.eye(size, dtype=table.dtype, device=table.device).expand(len(table), -1, -1)
-    # What a sliver cannot tell apart must not be amplified without bound.
-    triangle = torch.linalg.qr(torch.cat([rows, 1e-10 * eye], dim=1), mode="r").R
-    triangle = triangle * triangle.diagonal(dim1=1, dim2=2).sign()[..., None]
-    return triangle, torch.linalg.solve_triangular(triangle, eye, upper=True)
+    """The triangle of a QR and its inverse, which keeps the order of degrees.
+
+    Cholesky's is several times faster, and is repeated where squaring has cost too many digits.
+    """
+    rows, eye = table * shares.sqrt()[..., None], torch.diag(table.new_ones(table.shape[-1]))
+    triangle = inverse = eye.expand(len(table), -1, -1)
+    for _ in range(2):
+        # What a sliver cannot tell apart must not be amplified without bound.
+        gram = rows.mT @ rows
+        gram.diagonal(dim1=1, dim2=2).mul_(1 + GRAM_SHIFT)
+        factor = torch.linalg.cholesky_ex(gram, upper=True)[0]
+        undoing = torch.linalg.solve_triangular(factor, eye.expand_as(factor), upper=True)
+        triangle, inverse = factor @ triangle, inverse @ undoing
+        if undoing.abs().max() < WELL_CONDITIONED:
+            break
+        rows = rows @ undoing
+    return triangle, inverse
 
 
 class Space:
@@ -68,7 +79,7 @@ class Space:
     def __init__(self, shape: Shape, tree: Tree, drop: int, like: Tensor) -> None:
         self.shape, self.tree, self.drop, self.like = shape, tree, drop, like
         self.axes = len(shape.axes)
-        self.parts = parts = Partition(shape, tree, int(tree.degree[tree.cells].max()) + SPARE_NODES)
+        self.parts = parts = Partition(shape, tree, int(tree.degree[tree.cells].max()) + 4 - self.axes)
         degrees = np.where(parts.sides == NONE, 99, parts.degree[parts.sides]).min(axis=1)
         self.face_degree = degrees - drop * ~parts.curved
         self.face_modes = mode_counts(self.face_degree, self.axes - 1)
@@ -221,6 +232,11 @@ class Space:
     @cached_property
     def piece_of_point(self) -> Array:
         return self.spread([group.points.shape[1] for group in self.groups])
+
+    @cached_property
+    def first_points(self) -> Array:
+        firsts = np.flatnonzero(np.diff(self.piece_of_point, prepend=NONE))
+        return firsts[self.piece_of_point[firsts].argsort()]
 
     @cached_property
     def piece_starts(self) -> Array:

@@ -26,7 +26,6 @@ class WeakSystem:
         self.space = space = Space(self.shape, tree, integrands.drop, like)
         self.walls, self.roles = Walls(space, integrands), self.shape.form.roles
         self.faced = [role in ("diffused", "carried") for role in self.roles]
-        self.regularised = "multiplier" in self.roles or bool(self.shape.form.gauges)
 
     @cached_property
     def free(self) -> Array:

@@ -1,5 +1,6 @@
 """The weak form about one state: its slopes, the weights on its jumps, and its pieces' matrices."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +15,11 @@ from pinngen.runtime.assembly.weak.system import Inputs, WeakSystem
 from pinngen.runtime.assembly.weak.walls import Clock
 from pinngen.runtime.space.trees.tree import NONE, Array
 
-JUMP_WEIGHT = 2.0  # times the diffusivity over the piece's width; any will do for stability
+# Times the squared degree and the diffusivity over a piece's width, by the faces' drop in degree.
+# Any weight is stable. At a singularity less is too soft and more too stiff, and here they cancel.
+JUMP_WEIGHTS = 0.25, 0.8
 CROSSWIND = 0.02  # of the speed: the least weight on a face along which the flow runs
 LEAST_DIFFUSION = 1e-6  # of the greatest, where it depends on the state and may vanish
-# A multiplier or a free level has no pivot in a piece. It gets a false one, this small beside the
-# diffusion and the inertia across the domain, and iteration removes the effect.
-FALSE_PIVOTS = 1e-7, 1e-4
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Elements:
 class Tangent:
     def __init__(self, system: WeakSystem, state: Tensor, clock: Clock) -> None:
         """The state has one stage."""
+        self.firmness = 1.0
         self.system, self.space, integrands = system, system.space, system.integrands
         gradients = system.layout.derived(state[: integrands.sloped_order + 1])[0]
         inputs = {**system.sampled(state, gradients), **clock}
@@ -49,8 +50,16 @@ class Tangent:
         # In each piece, for those that are the same throughout it.
         self.uniform = {key: values[self.space.parts.region] for key, values in integrands.constant.items()}
         for key, slope in self.pointwise.items():
-            if not slope.stride(0):
-                self.uniform[key] = np.full(len(self.space.piece_modes), float(slope[0]))
+            values = slope.cpu().numpy()
+            if (values == values[self.space.first_points[self.space.piece_of_point]]).all():
+                self.uniform[key] = values[self.space.first_points]
+
+    def firmer(self, factor: float) -> "Tangent":
+        """With more weight on the jumps."""
+        other = copy.copy(self)
+        other.firmness = factor
+        vars(other).pop("stiffness", None)
+        return other
 
     def mean(self, output: Slot, read: Slot, power: int = 1) -> Array:
         """Of a slope, in each piece."""
@@ -88,13 +97,14 @@ class Tangent:
         normals = np.stack([np.bincount(faces.panels.owner, own) for own in weighted.T], axis=1)
         normals = (normals[:, None] * [[1], [-1]]).reshape(-1, space.axes)  # times the area
         pieces, areas = parts.sides.ravel(), faces.measure.repeat(2)
+        diffusive = self.firmness * JUMP_WEIGHTS[space.drop] * parts.degree**2
         for field in np.flatnonzero(self.system.faced):
             diffusivity, velocity = self.diffusivities[field], self.by_axis(field, False)
             sign = np.sign(diffusivity[:, 0] if diffusivity.any() else self.inertia(field))
             sign, squares = np.where(sign == 0, 1.0, sign), self.by_axis(field, False, 2)
             drift = np.sqrt((squares - velocity**2).clip(0))
             drift += CROSSWIND * np.sqrt(squares.sum(axis=1, keepdims=True))
-            weight = JUMP_WEIGHT * abs(diffusivity) / parts.pieces.widths + drift
+            weight = diffusive[:, None] * abs(diffusivity) / parts.pieces.widths + drift
             outflow = ((sign[:, None] * velocity)[pieces] * normals).sum(axis=1).clip(0)
             own = (weight[pieces] * normals**2).sum(axis=1) / areas.clip(1e-300) + outflow
             # With neither diffusion nor flow, any weight ties the face to its pieces.
@@ -119,25 +129,6 @@ class Tangent:
             walls.subtract(rows, fluxes)
         return rows.mul_(system.layout.free)
 
-    def false_pivots(self, rate: float) -> Array:
-        """`(fields, pieces)`, for a step in time at this rate."""
-        system, length = self.system, self.space.shape.lengths.max()
-        found = np.zeros(self.diffusivities.shape[:2])
-        for field in system.shape.form.gauges:
-            found[field] = FALSE_PIVOTS[0] * self.diffusivities[field, :, 0] / length**2
-        pairs = [*self.uniform, *self.pointwise]
-        for out, read in (pair for pair in pairs if system.roles[pair[1].field] == "multiplier"):
-            if out.axis is not None:
-                speed = np.sqrt(self.by_axis(out.field, False, 2).sum(axis=1))
-                drag = abs(self.mean(Slot(out.field), Slot(out.field)))
-                drag += rate * abs(self.mean(Slot(out.field), Slot(out.field, None, 1)))
-                resistance = (abs(self.diffusivities[out.field, :, 0]) + speed * length) / FALSE_PIVOTS[0]
-                resistance += drag * length**2 / FALSE_PIVOTS[1]
-                coupling = -self.mean(out, read) * self.mean(Slot(read.field), out)
-                sign = np.sign(self.diffusivities[out.field, :, 0])
-                found[read.field] = sign * coupling / resistance.clip(1e-300)
-        return found
-
     def numbers(self, own: list[Array], fields: list[int]) -> Array:
         return np.hstack([f * (self.space.size + 1) + o for f, o in zip(fields, own, strict=True)])
 
@@ -146,8 +137,6 @@ class Tangent:
         those. `masses`, `(fields, pieces)`, are added to the diagonal."""
         space, system, start = self.space, self.system, 0
         fields, faced = list(range(len(system.roles))), np.flatnonzero(system.faced).tolist()
-        diagonal = self.false_pivots(0.0 if rates is None else float(rates.abs().max()))
-        diagonal = (diagonal if masses is None else diagonal + masses) * space.parts.pieces.measure
         jumps = self.stiffness.split_with_sizes([group.slots.size for group in space.groups], dim=1)
         for group, stiffness in zip(space.groups, jumps, strict=True):
             points, start = slice(start, start + group.shares.numel()), start + group.shares.numel()
@@ -157,8 +146,9 @@ class Tangent:
             numbers = self.numbers([*inner, *[group.slots] * len(faced)], [*fields, *faced])
             piece = PieceMatrices(self, group, points, counts)
             matrices = piece.of_order(0, stiffness)
-            own = space.tensor(diagonal[:, group.pieces].T.repeat(counts, axis=1))
-            matrices.diagonal(dim1=1, dim2=2)[:, : sum(counts)] += own
+            if masses is not None:
+                own = (masses * space.parts.pieces.measure)[:, group.pieces].T.repeat(counts, axis=1)
+                matrices.diagonal(dim1=1, dim2=2)[:, : sum(counts)] += space.tensor(own)
             yield Elements(group.pieces, numbers, sum(counts), with_rates(matrices, rates, piece.rated()))
         if self.on_walls:
             yield self.wall_elements(faced, rates)

@@ -71,9 +71,8 @@ class Relaxation(PseudoTime):
             if self.runs_away or self.session.budget.work > self.session.budget.most_work:
                 break
             model = Linearised(equations, self.state, 1 / self.step)
-            loading = equations.imposed(self.state) - self.to_come * load - self.state
-            move = loading - model.solve(model.residual(self.state) + model.product(loading))
-            trial, size = self.state + move, equations.length(move)
+            trial = model.loaded(self.to_come * load)
+            size = equations.length(move := trial - self.state)
             correction = model.solve(model.residual(trial) + model.inertia * move / self.step)
             missed = equations.length(correction) / (size + SETTLED / 10)
             if not missed < MOST_CORRECTION or crosses_a_pole(equations, self.state, trial):

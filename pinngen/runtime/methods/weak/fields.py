@@ -13,9 +13,12 @@ from pinngen.runtime.control.session import Session
 from pinngen.runtime.problem.formulas import apply_formula
 from pinngen.runtime.problem.quadrature import evaluate
 from pinngen.runtime.problem.records import Formula, Jet, Problem
+from pinngen.runtime.problem.sampling import sample_term
 from pinngen.runtime.space.trees.model import Epoch, TreeModel
 from pinngen.runtime.space.trees.polynomials import mode_table
 from pinngen.runtime.space.trees.tree import NONE, Array
+
+GAUGE_POINTS = 32
 
 
 def mean_squares(space: Space, weights: Tensor) -> Tensor:
@@ -79,15 +82,18 @@ def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
     assert problem.weak
     shifts = times.new_zeros(len(times), len(problem.weak.roles))
     for field, index in problem.weak.gauges.items():
-        term, points = problem.terms[index], times[:, None].repeat(1, len(problem.axes))
-        for axis, at in term.fixed:
-            points[:, axis] = at
+        term = problem.terms[index]
+        generator = torch.Generator(times.device).manual_seed(0)
+        places = sample_term(problem, term, GAUGE_POINTS if set(term.free) - {problem.time} else 1, generator)
+        points = places.repeat(len(times), 1)
+        if problem.time is not None:
+            points[:, problem.time] = times.repeat_interleave(len(places))
 
         def raised(points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
             return [values + 1 for values in model.derivatives(points, jets)]
 
         here, above = (evaluate(problem, term.residual, f, points) for f in (model.derivatives, raised))
-        shifts[:, field] = here / (here - above)
+        shifts[:, field] = (here / (here - above)).view(len(times), -1).mean(dim=1)
     return shifts
 
 

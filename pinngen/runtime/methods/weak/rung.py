@@ -1,6 +1,5 @@
 """What the methods on the weak form share: how they start, and when they leave to collocation."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,15 +12,13 @@ from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Tangent
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.control.stops import Ending, Stop
-from pinngen.runtime.methods.weak.tails import DEGREES
 from pinngen.runtime.solve.discrete import lean_arithmetic
 from pinngen.runtime.solve.driver import Adaptive, adapt
 from pinngen.runtime.solve.refining import offer_constant
 from pinngen.runtime.space.trees.partition import UnsuitedError
-from pinngen.runtime.space.trees.shape import Shape
-from pinngen.runtime.space.trees.tree import NONE, Array
+from pinngen.runtime.space.trees.tree import Array
 
-JUMP = 1e-2  # of a field's scale: a wall's value that even a tiny piece misses by this has a jump
+JUMP = 0.1  # of a field's scale, between the walls of one tiny piece
 NEAR_ROUNDING = 1e-9  # below this error, collocation's QR may keep more digits
 
 
@@ -38,19 +35,6 @@ def climb_weakly(session: Session, method: Callable[[Session], Adaptive]) -> End
     usable = accuracy.verdict(1.0) != "failed" and accuracy.estimate > NEAR_ROUNDING
     spent = ending.stop in (Stop.TOO_COSTLY, Stop.TOO_LARGE)
     return replace(ending, final=ending.final or spent or (usable and ending.stop is not Stop.PASSED_ON))
-
-
-def first_degree(shape: Shape, target: float) -> int:
-    digits = -math.log10(target)
-    if len(shape.axes) == 3:
-        return 3 if digits < 4 else 4
-    return 4 if digits < 4.5 else 6 if digits < 9 else 8
-
-
-def highest_degree(shape: Shape, target: float) -> int:
-    ladder = DEGREES[len(shape.axes)]
-    wanted = (2.5 if len(shape.axes) == 3 else 3.5) - math.log10(target) * (0.7 if len(shape.axes) == 3 else 1)
-    return int(ladder[min(int(ladder.searchsorted(wanted)), len(ladder) - 1)])
 
 
 def describe_tree(space: Space) -> str:
@@ -75,7 +59,10 @@ def jump_pieces(system: WeakSystem, point: Tensor, scales: Tensor, tolerance: fl
     tiny = parts.pieces.measure < tolerance**2 * parts.pieces.measure.sum()
     if "multiplier" not in system.roles or not tiny.any():
         return np.zeros(0, int)
-    sides, held = system.layout.sides, system.held.gather(1, system.layout.slots.expand(len(point), -1))
-    missed = ((system.layout.derived(point)[1] * held).abs() > JUMP * scales[:, None]).any(dim=0)
-    pieces = np.unique(parts.sides.ravel()[sides[missed.cpu().numpy() & (sides != NONE)]])
+    faces, fields = np.nonzero(system.walls.held)
+    values = (point / scales[:, None]).cpu().numpy()[fields, system.space.face_starts[faces]]
+    least, most = (np.full((len(tiny) + 1, len(point)), end) for end in (np.inf, -np.inf))
+    np.minimum.at(least, (parts.sides[faces], fields[:, None]), values[:, None])
+    np.maximum.at(most, (parts.sides[faces], fields[:, None]), values[:, None])
+    pieces = np.flatnonzero((most - least > JUMP).any(axis=1)[:-1])
     return np.asarray(pieces[tiny[pieces]])

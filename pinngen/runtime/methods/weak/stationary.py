@@ -1,22 +1,19 @@
 """The steady equations on one space, for Newton's method and for steps in pseudo-time."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.assembly.weak.solver import Pattern, Solver, dissect
+from pinngen.runtime.assembly.weak.solver import Ordering, Pattern, Solver
 from pinngen.runtime.assembly.weak.system import WeakSystem
-from pinngen.runtime.assembly.weak.tangent import Elements, Tangent
+from pinngen.runtime.assembly.weak.tangent import Tangent
 from pinngen.runtime.control.budget import Budget
 from pinngen.runtime.methods.weak.fields import mean_squares, means
 from pinngen.runtime.solve.newton import LEAST_DAMPING, LinearModel
 from pinngen.runtime.space.trees.tree import Array
-
-KEPT_ENTRIES = 4e7  # of the pieces' matrices; more are assembled again when they are needed
 
 
 class LostError(Exception):
@@ -30,11 +27,11 @@ class Stationary:
 
     def __init__(self, system: WeakSystem, budget: Budget, scales: Tensor) -> None:
         self.system, self.space, self.budget, self.scales = system, system.space, budget, scales
-        self.dissection = dissect(system)
+        self.ordering = Ordering(system)
         self.pattern = self.pattern_of(system.free)
 
     def pattern_of(self, free: Array) -> Pattern:
-        return Pattern(self.system, self.dissection, free, self.budget)
+        return Pattern(self.system, self.ordering, free, self.budget)
 
     def imposed(self, point: Tensor) -> Tensor:
         return self.system.imposed(point[None], {})[0]
@@ -56,7 +53,7 @@ class Stationary:
     def without_levels(self, step: Tensor) -> Tensor:
         """A level that only a gauge fixes is not for the equations to move."""
         for field in self.system.shape.form.gauges:
-            step[field] -= means(self.space, step[field]) * self.space.constant * self.pattern.mask[field]
+            step[field] -= means(self.space, step[field]) * self.space.constant
         return step
 
     @cached_property
@@ -89,24 +86,10 @@ class Linearised(LinearModel):
         """For each field, the energy of a change by its scale."""
         return self.equations.scales[:, None] ** 2 * self.inertia.abs().sum(dim=1, keepdim=True).where(self.inertia.any(dim=1, keepdim=True), torch.inf)
 
-    def assemble(self) -> Iterator[Elements]:
-        return self.tangent.elements(None, self.rate * self.masses if self.rate else None)
-
-    @cached_property
-    def kept(self) -> list[Elements] | None:
-        space = self.equations.space
-        sizes = len(self.point) * (space.piece_modes + space.slot_counts)
-        return list(self.assemble()) if np.square(sizes).sum() < KEPT_ENTRIES else None
-
-    def solver_for(self, pattern: Pattern) -> Solver:
-        return pattern.factorised(self.kept or self.assemble())
-
     @cached_property
     def solver(self) -> Solver:
-        return self.solver_for(self.equations.pattern)
-
-    def release(self) -> None:
-        vars(self).pop("solver", None)
+        masses = self.rate * self.masses if self.rate else None
+        return self.equations.pattern.factorised(self.tangent.elements(None, masses))
 
     @cached_property
     def rows(self) -> Tensor:  # type: ignore[override]
@@ -120,7 +103,21 @@ class Linearised(LinearModel):
         return rows + self.rate * self.inertia * change if self.rate else rows
 
     def solve(self, rows: Tensor, solver: Solver | None = None) -> Tensor:
-        return self.equations.without_levels((solver or self.solver)(rows[None])[0])
+        return (solver or self.solver)(rows[None])[0]
+
+    def loaded(self, to_come: Tensor | float = 0.0) -> Tensor:
+        """After one step that also brings the walls to their values, less what is still to come."""
+        loading = self.equations.imposed(self.point) - to_come - self.point
+        return self.point + loading - self.solve(self.residual(self.point) + self.product(loading))
+
+    def imbalance(self, point: Tensor, typical: Tensor) -> float:
+        """With a level left free, sources and fluxes must cancel. This is what they leave, against
+        what a `typical` change makes."""
+        space, pinned = self.equations.space, self.equations.space.tensor(self.equations.ordering.pinned)
+        if not pinned.any():
+            return 0.0
+        sizes = (self.product(typical) * space.constant)[:, : space.inner].abs().sum(dim=1)
+        return float((self.residual(point).abs() / sizes[:, None])[pinned].max())
 
     def rows_at(self, point: Tensor) -> Tensor:
         return (self.solve(self.residual(point)) * self.equations.row_weights).flatten()

@@ -1,7 +1,6 @@
 """Solves a steady weak form, refines the cells that its error comes from, and repeats."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,17 +28,17 @@ from pinngen.runtime.methods.weak.fields import (
     steady_model,
     transferred,
 )
+from pinngen.runtime.methods.weak.marking import Marking, threshold_for
 from pinngen.runtime.methods.weak.rung import (
     check_cover,
     climb_weakly,
     describe_tree,
-    first_degree,
-    highest_degree,
     jump_pieces,
 )
 from pinngen.runtime.methods.weak.shadow import MOST_DOUBT, Shadow
 from pinngen.runtime.methods.weak.stationary import Linearised, Stationary
-from pinngen.runtime.methods.weak.tails import Tails, threshold_for
+from pinngen.runtime.methods.weak.tails import Tails
+from pinngen.runtime.problem.formulas import flat_provider
 from pinngen.runtime.problem.linearity import is_linear, reacts
 from pinngen.runtime.solve.branching.pseudo_time import KICK, MOST_RELAXATIONS
 from pinngen.runtime.solve.branching.rivals import describe_branches
@@ -47,14 +46,14 @@ from pinngen.runtime.solve.driver import Adaptive, Round
 from pinngen.runtime.solve.estimate import LEAST_SHARE, Twin, compare
 from pinngen.runtime.solve.newton import Iterate
 from pinngen.runtime.solve.unseen import find_unseen
-from pinngen.runtime.space.trees.meshing import cut_at, first_tree, planes_of, refined
+from pinngen.runtime.space.trees.meshing import cut_at, resolving
 from pinngen.runtime.space.trees.shape import Shape
 
 AIM = 0.5  # of the tolerance
 FINEST_TARGET = 1e-14
 MOST_GAIN = {2: 300.0, 3: 30.0}  # that one round aims at, since predictions fail beyond it
 NEWTON_MARGIN, LOST = 30.0, 1e-2
-MOST_SHARE = 4.0  # of the distance to the shadow, where weights decay slowly
+SOFT_SHARE = 0.8  # of the distance to a softer shadow, on whose near side the truth lies
 JUDGED_BRANCH = 3e-2  # the error below which a state's stability can be told
 MOST_DOUBTS = 4  # rounds with an accurate solution, but an unresolved response
 ROUNDED_AWAY = 1e-3  # of a response: more rounding than this means a singular matrix
@@ -72,10 +71,14 @@ class WeakRefinement(Adaptive):
     def __init__(self, session: Session) -> None:
         self.session, self.problem = session, session.problem
         self.shape = Shape(self.problem)
-        self.integrands, self.planes = Integrands(self.shape), planes_of(self.shape)
+        self.integrands = Integrands(self.shape)
         self.offset, self.natural = natural_scales(session, self.shape.fields)
         self.target, self.scales = max(AIM * session.options.tolerance, FINEST_TARGET), self.natural
-        self.tree = first_tree(self.shape, self.planes, first_degree(self.shape, self.target))
+        self.marking = Marking(self.shape, self.target)
+        at_rest = flat_provider((session.scales.offset + session.scales.scale / 2).tolist())
+        equations = [term for term in self.problem.terms if term.kind == "equation"]
+        sources = [(term.residual, term.where) for term in equations if self.shape.varies(term.residual)]
+        self.tree = resolving(self.shape, self.marking.first_tree(), sources, at_rest, 2 * math.sqrt(self.target))
         self.linear = is_linear(self.problem)
         self.rivals = not self.linear and reacts(self.problem)
         self.sloped = any(
@@ -103,8 +106,10 @@ class WeakRefinement(Adaptive):
         self.previous = None
         if first:
             check_cover(system, Linearised(equations, start + self.natural[:, None] * system.space.constant).tangent)
-        precision = max(self.target, min(self.error, 1.0) / MOST_GAIN[len(self.planes)]) / NEWTON_MARGIN
-        found = attempt(equations, start, min(precision, 1e-3), 1 if self.linear else 6)
+        precision = max(self.target, min(self.error, 1.0) / MOST_GAIN[len(self.shape.axes)]) / NEWTON_MARGIN
+        # About a state that meets the walls only by jumps, the slopes would be far off.
+        eased = Linearised(equations, start).loaded() if first and not self.linear else start
+        found = attempt(equations, eased, min(precision, 1e-3), 1 if self.linear else 6)
         doubted = not found or found.leftover > LOST
         if found and first and self.rivals and not self.problem.guesses:
             doubted |= not found.direct or crosses_a_pole(equations, start, found.point)
@@ -150,20 +155,24 @@ class WeakRefinement(Adaptive):
         counted = torch.nn.functional.pad(space.tensor(~np.isin(space.piece_of_weight, self.hidden)), space.rest)
         self.scales = equations.scales = held_against(space, point * counted, self.natural, self.target)
         vars(equations).pop("row_weights", None)
-        source = None if self.unique else model.inertia * random_field(session, equations)
-        self.shadow = Shadow.of(model, point, source, counted, self.sloped)
+        typical = random_field(session, equations) if self.shape.form.gauges or not self.unique else point
+        source = None if self.unique else model.inertia * typical
+        self.shadow = Shadow(model, point, source, counted, self.sloped)
         self.leftover = equations.sizes(model.solve(model.residual(point)) * counted)
+        self.imbalance = model.imbalance(point, equations.system.completed(typical[:, : space.inner]))
         if source is not None and self.shadow.doubt < MOST_DOUBT:
             response = model.solve(source)
             rounding = model.solve(model.product(response) - source) * (model.inertia != 0)
             self.unique = equations.joint_length(rounding) < ROUNDED_AWAY * equations.joint_length(response)
         self.previous, self.tails = (equations, point), Tails.of(space, point, self.scales)
-        self.decay = float(self.shadow.blame @ self.tails.decay) or 1.0
-        self.share = min(max(self.decay / (1.001 - self.decay), LEAST_SHARE), MOST_SHARE)
+        # What a piece holds falls with the degree. What it causes elsewhere may not.
+        own = self.shadow.own
+        self.share = SOFT_SHARE if space.drop else 1 - own @ (1 - self.tails.decay.clip(LEAST_SHARE))
         distance = equations.length((point - self.shadow.point) * counted)
         following = self.tails.following * ~np.isin(np.arange(len(space.piece_modes)), self.hidden)
-        self.squares = np.maximum(self.shadow.blame * (self.share * distance) ** 2, following)
-        self.hidden_by_parity = math.sqrt((following - self.tails.top).clip(0).sum())
+        self.squares = np.maximum(own * (self.tails.decay.clip(LEAST_SHARE) * distance) ** 2, following)
+        self.caused = (self.shadow.blame - own) * (self.share * distance if self.unique else max(self.share * distance, self.target))
+        self.hidden_by_parity = math.sqrt(following.sum())
         self.model = steady_model(space, point)
         self.model.hidden = self.hidden
         self.error = max(self.share * distance, self.hidden_by_parity)
@@ -172,7 +181,6 @@ class WeakRefinement(Adaptive):
         self.unseen = find_unseen(self.problem, self.model.derivatives, self.model.cells(self.problem), scales, allowed)
         self.error = max(self.error, self.unseen.error)
         session.report("elements", describe_tree(space))
-        if os.environ.get("WK"): print(f"     size {equations.system.free.sum()} groups {len(space.groups)} dist {distance:.1e} decay {self.decay:.2f} par {self.hidden_by_parity:.1e} unseen {self.unseen.error:.1e} doubt {self.shadow.doubt:.1e} left {float(self.leftover.max()):.1e} work {session.budget.work:.2f} hid {len(self.hidden)}")
         if not self.unique and self.error < 10 * self.target:
             self.doubts += 1
             if self.doubts > MOST_DOUBTS or self.shadow.doubt < MOST_DOUBT:
@@ -183,7 +191,7 @@ class WeakRefinement(Adaptive):
         assert self.previous
         space = self.previous[0].space
         twins = Twin(self.model, {}), Twin(steady_model(space, self.shadow.point), {})
-        floor = (self.leftover + self.hidden_by_parity + self.unseen.error) * self.scales
+        floor = (self.leftover + self.imbalance + self.hidden_by_parity + self.unseen.error) * self.scales
         floor = floor if self.unique else floor + self.scales
         comparison = compare(self.session, *twins)
         shares = torch.full_like(comparison.accuracy.error, self.share)
@@ -199,18 +207,18 @@ class WeakRefinement(Adaptive):
             self.target = max(min(self.target, AIM * self.error / excess), FINEST_TARGET)
         if self.unique and float(self.leftover.max()) > self.error:
             return False
-        self.gain = min(max(self.error / self.target, 2.0), MOST_GAIN[len(self.planes)])
+        self.gain = min(max(self.error / self.target, 2.0), MOST_GAIN[len(self.shape.axes)])
         self.gain = self.gain if self.unique else max(self.gain, 10.0)
         return self.aim_at(self.gain)
 
     def aim_at(self, gain: float) -> bool:
         assert self.previous
         space = self.previous[0].space
-        wanted = self.squares.sum() * max(self.error**2 / (self.squares.sum() or 1.0), 1.0) / gain**2
-        excess = np.sqrt(self.squares / threshold_for(self.squares, wanted))
-        highest = highest_degree(self.shape, self.target)
-        marks = self.tails.marks(space, excess, self.planes, highest)
-        self.tree = refined(self.shape, space.tree, marks, first_degree(self.shape, 1.0))
+        # What lies in the pieces adds up in squares. What they cause elsewhere adds up plainly.
+        wanted = max(math.sqrt(self.squares.sum()), self.caused.sum(), self.unseen.error) / gain
+        held = np.sqrt(self.squares / threshold_for(self.squares, wanted**2))
+        caused = self.caused / threshold_for(self.caused, wanted)
+        self.tree = self.marking.refined(space, self.tails, held, caused)
         if self.unseen.places:
             self.tree = cut_at(self.shape, self.tree, *map(np.array, zip(*self.unseen.places, strict=True)))
         return len(self.tree) != len(space.tree) or bool((self.tree.degree != space.tree.degree).any())

@@ -1,26 +1,14 @@
-"""What the highest weights in each piece say: how large the error is, and how best to refine."""
+"""What the highest weights in each piece say: how large the error is, and where it lies."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pinngen.runtime.assembly.weak.space import Space
-from pinngen.runtime.space.trees.meshing import Marks
 from pinngen.runtime.space.trees.polynomials import exponents
 from pinngen.runtime.space.trees.tree import Array
 
-# By the number of axes. Each degree in use is a further batch, so there are few.
-DEGREES = {2: np.array([2, 3, 4, 6, 8, 11, 14]), 3: np.array([2, 3, 4, 5, 6, 8, 10])}
-HIGHEST_CUT = {2: 11, 3: 8}  # beyond this, a cut piece's polynomials cannot be told apart
-SMOOTH = 0.36  # a decay with each degree below which a higher one pays more than smaller cells
-SMOOTH_AT_CORNERS = 0.2
-MOST_RUNGS = 2  # of `DEGREES`, in one round
-SPLIT_SHARE = 0.3  # of the axis that holds most of a tail
-LEANING = 0.12  # how far to one end a tail lies, for a singularity there
-GAIN_PER_LEVEL, MOST_LEVELS = 5.0, {2: 6, 3: 3}
 
 
 @dataclass(frozen=True)
@@ -54,34 +42,13 @@ class Tails:
                 products = (values[..., lower] * values[..., upper]).mean(axis=0)
                 leaning[group.pieces] += products @ np.eye(space.axes)[axis]
         top, second, third, fourth = shells + 1e-300
-        ratio = np.where(fourth > 1e-300, (top + second) / (third + fourth), top / third)
+        # Below the fourth degree there is only the slope to compare with, which says little.
+        ratio = np.where(fourth > 1e-300, (top + second) / (third + fourth), (top / second) ** 2)
         decay = np.minimum(ratio, 1.0) ** 0.25
         shares = space.parts.pieces.measure / space.parts.pieces.measure.sum()
-        following = np.maximum(top * decay**2, second * decay**4)
+        following = np.maximum(top * decay**2, second * np.maximum(decay, 0.15) ** 4)
         leaning /= (top + second)[:, None]
         return cls(shares * top, shares * following, decay, along, leaning)
-
-    def marks(self, space: Space, excess: Array, planes: Sequence[Array], highest: int) -> Marks:
-        """For the pieces whose error is above what is wanted, by these factors."""
-        parts, tree, axes = space.parts, space.tree, space.axes
-        order = np.flatnonzero(excess > 1)
-        order = order[np.argsort(-excess[order])]
-        cells, first = np.unique(parts.cell[order], return_index=True)
-        own, ladder = order[first], DEGREES[axes]
-        ends = np.array([[np.isin(e[cells, a], planes[a]) for a in range(axes)] for e in (tree.lows, tree.highs)])
-        leaning, decay, degree = self.leaning[own].T, self.decay[own], parts.degree[own]
-        towards = np.where(abs(leaning) > LEANING, (leaning > 0) * 1 * ends[1] - (leaning < 0) * 1 * ends[0], 0).T
-        split = self.along[own] >= SPLIT_SHARE * self.along[own].max(axis=1, keepdims=True)
-        cornered = (split & (towards != 0)).sum(axis=1) > 1
-        top = np.where(parts.pieces.whole[own], highest, min(highest, HIGHEST_CUT[axes]))
-        smooth = (decay < np.where(cornered, SMOOTH_AT_CORNERS, SMOOTH)) & (degree < top)
-        wanted = degree + np.log(excess[own]) / -np.log(decay.clip(1e-3, 0.9))
-        rung = np.minimum(ladder.searchsorted(wanted), ladder.searchsorted(degree) + MOST_RUNGS)
-        raised = np.minimum(ladder[rung.clip(max=len(ladder) - 1)], top)
-        levels = np.ceil(np.log(excess[own]) / np.log(GAIN_PER_LEVEL)).clip(1, MOST_LEVELS[axes])
-        levels = np.where(cornered, levels, 1).astype(int)
-        towards *= (decay > SMOOTH_AT_CORNERS)[:, None] & (cornered | (decay > 1.5 * SMOOTH))[:, None]
-        return Marks(cells, np.where(smooth, raised, degree), split & ~smooth[:, None], towards, levels)
 
 
 def by_piece(space: Space, values: Tensor) -> Array:
@@ -95,22 +62,11 @@ def by_piece(space: Space, values: Tensor) -> Array:
     return np.asarray(own + np.bincount(parts.sides[claims], shared, len(own)))
 
 
-def threshold_for(squares: Array, allowed: float) -> float:
-    """The largest of some squared errors that may stay, if together those may be `allowed`."""
-    rising = np.sort(squares)
-    # Those above it are taken to fall to it.
-    totals = rising.cumsum() + rising * np.arange(len(rising))[::-1]
-    kept = int(totals.searchsorted(allowed))
-    return float((allowed - rising[:kept].sum()) / max(len(rising) - kept, 1))
-
-
 def lowered(space: Space) -> Array:
-    """Which weights a space of one degree less would have, for each field."""
+    """Which weights a shadow keeps, for each field. Where faces drop a degree, a softer shadow
+    differs enough. Lowering its pieces would lock it, as then every trace must match."""
     degrees, tops = space.weight_degrees
-    floors = np.concatenate([np.ones(space.inner), (1 - space.drop * ~space.parts.curved).repeat(space.face_modes), [0]])
-    multipliers = np.equal(space.shape.form.roles, "multiplier")[:, None]
-    return np.asarray(degrees <= tops - floors - multipliers)
-
-
-def is_finite(weights: Tensor) -> bool:
-    return bool(torch.isfinite(weights.sum()))
+    if space.drop:
+        curved = np.pad(space.parts.curved.repeat(space.face_modes), (space.inner, 1))
+        return np.asarray(~curved | (degrees < tops))
+    return np.asarray(degrees < tops - np.equal(space.shape.form.roles, "multiplier")[:, None])

@@ -20,7 +20,7 @@ from pinngen.runtime.space.trees.tree import Array
 
 # A surface's slope along the axis may fall to this share within a box. A silhouette then lies far
 # enough away that the rule gains a digit with each node.
-STEADY_SLOPE = 0.45
+STEADY_SLOPE = {1: 0.3, 2: 0.35, 3: 0.25}
 MOST_HALVINGS = {1: 30, 2: 18, 3: 12}  # by the number of axes; only singular points need so many
 NEAR_HALF = 0.4973  # so that a flat surface does not fall between two boxes
 CURVED_DEGREE = 8  # stands in for what is no quadric, and for the place where two surfaces cross
@@ -108,15 +108,16 @@ def packed(polynomials: Array, active: Array) -> Array:
     return np.asarray(kept)
 
 
-def outlook(polynomials: Array, active: Array, steady: float) -> tuple[Array, Array, Array]:
-    """For each box: whether its surfaces are graphs, along which axis, and else where to halve."""
-    axes, rows = polynomials.ndim - 2, np.arange(len(polynomials))
+def outlook(polynomials: Array, steady: float, upright: bool) -> tuple[Array, Array, Array]:
+    """For each box: whether its surfaces are graphs, along which axis, and else where to halve.
+    If they may be `upright`, a surface that runs along the axis will do too."""
+    axes, rows, active = polynomials.ndim - 2, np.arange(len(polynomials)), changing_sign(polynomials)
     slopes = [np.diff(polynomials, axis=2 + axis) for axis in range(axes)]
     low, high = (np.stack(ends, axis=2) for ends in zip(*map(extremes, slopes), strict=True))
     least, most = np.maximum(low, -high), np.maximum(high, -low)
     size = most.max(axis=2, keepdims=True).clip(1e-300)
     flat = (most <= 2) & (most < size)
-    fine = ((least > steady * most) | flat | ~active[..., None]).all(axis=1)
+    fine = (np.where(flat, upright, least > steady * most) | ~active[..., None]).all(axis=1)
     steepness = np.where(active[..., None], np.where(flat, 1e-3, most / size), 1.0).min(axis=1)
     height = (steepness + 2 * fine).argmax(axis=1)
     if polynomials.shape[-1] < 3:
@@ -161,14 +162,14 @@ class Parts:
         return Panels(self.owner[panels.owner], lows + widths * panels.points, panels.weights * scale)
 
 
-def graphs(polynomials: Array, slots: slice = slice(None)) -> tuple[Parts, Array]:
-    """Parts of the boxes, and the axis along which those slots' surfaces are graphs in each."""
+def graphs(polynomials: Array, first_only: bool = False) -> tuple[Parts, Array]:
+    """Parts of the boxes, and the axis along which the surfaces are graphs in each."""
     count, axes = len(polynomials), polynomials.ndim - 2
     parts = Parts(np.arange(count), np.zeros((count, axes)), np.ones((count, axes)), polynomials)
     done, heights = [], []
     for left in reversed(range(MOST_HALVINGS[axes])):
-        own = parts.polynomials[:, slots]
-        fine, height, halving = outlook(own, changing_sign(own), STEADY_SLOPE)
+        own = parts.polynomials[:, : 1 if first_only else None]
+        fine, height, halving = outlook(own, STEADY_SLOPE[axes], not first_only)
         fine |= not left
         done.append(parts[fine])
         heights.append(height[fine])
@@ -250,7 +251,7 @@ def base_panels(
     return Panels.joined(parts)
 
 
-def upright(parts: Parts, heights: Array) -> tuple[Array, Array]:
+def stood_up(parts: Parts, heights: Array) -> tuple[Array, Array]:
     """The polynomials with each one's height swapped to the last axis, and that order of axes."""
     polynomials, axes = parts.polynomials.copy(), parts.lows.shape[1]
     order = np.tile(np.arange(axes), (len(heights), 1))
@@ -285,7 +286,7 @@ def volume_panels(polynomials: Array, count: int, crossed: bool = True) -> Panel
     if axes == 1:
         return line_panels(polynomials, count)
     parts, heights = graphs(packed(polynomials, active))
-    polynomials, order = upright(parts, heights)
+    polynomials, order = stood_up(parts, heights)
     polynomials = packed(polynomials, changing_sign(polynomials))
     pairs = list(combinations(range(polynomials.shape[1]), 2)) if crossed else []
     base = base_panels(polynomials, slice(None), pairs, count)
@@ -306,10 +307,10 @@ def volume_panels(polynomials: Array, count: int, crossed: bool = True) -> Panel
 def surface_panels(polynomials: Array, count: int) -> Panels:
     """On the zeros of the first slot, with normals up its slope. The others keep their signs."""
     axes, degree = polynomials.ndim - 2, polynomials.shape[-1] - 1
-    parts, heights = graphs(polynomials, slice(1))
+    parts, heights = graphs(polynomials, first_only=True)
     met = changing_sign(parts.polynomials[:, :1])[:, 0]
     parts = parts[met]
-    polynomials, order = upright(parts, heights[met])
+    polynomials, order = stood_up(parts, heights[met])
     others = [(0, slot) for slot in range(1, polynomials.shape[1])]
     base = base_panels(polynomials, slice(1), others, count)
     ends = on_lines(polynomials[base.owner, :1], base.points)[:, :, 0]

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
+from pinngen.runtime.problem.formulas import Provider
+from pinngen.runtime.problem.quadrature import evaluate
+from pinngen.runtime.problem.records import Formula
 from pinngen.runtime.problem.survey import with_breaks
-from pinngen.runtime.space.trees.cutting import changing_sign, outlook
+from pinngen.runtime.space.basis import fitting_matrix, mean_squares
+from pinngen.runtime.space.trees.cutting import changing_sign, outlook, unit_rule
 from pinngen.runtime.space.trees.shape import Frames, Shape
 from pinngen.runtime.space.trees.tree import NONE, Array, Tree
 
@@ -17,7 +22,8 @@ LONGEST_CELL = 2.5  # against its width, while the first cells are few
 MOST_FIRST_CELLS = 48  # that are made to even out their shape
 FOLLOWING_ROUNDS = {2: 40, 3: 30}  # of halving cells in which a surface turns too far
 MOST_FOLLOWING_CELLS = 20_000
-GRADING = 0.25  # of a cell, towards a singular corner
+RESOLVING_ROUNDS, MOST_RESOLVING_CELLS = 7, 1500
+GRADING = {2: 0.5, 3: 0.25}  # of a cell, towards a singular corner
 
 
 def planes_of(shape: Shape) -> list[Array]:
@@ -89,12 +95,46 @@ def following_surfaces(shape: Shape, tree: Tree) -> Tree:
         rows, slots = np.nonzero(curves & changing_sign(survey.polynomials))
         if not len(rows) or len(tree.cells) > MOST_FOLLOWING_CELLS:
             break
-        fine, _, axis = outlook(survey.polynomials[rows, slots, None], rows[:, None] >= 0, -1e-9)
+        fine, _, axis = outlook(survey.polynomials[rows, slots, None], -1e-9, upright=False)
         fine |= tree.widths[cells[rows], axis] < 100 * SMALLEST * shape.lengths[axis]
         chosen, first = np.unique(rows[~fine], return_index=True)
         if not len(chosen):
             break
         tree, cells = tree.halved(cells[chosen], axis[~fine][first]), len(tree) + np.arange(2 * len(chosen))
+    return tree
+
+
+def resolving(
+    shape: Shape,
+    tree: Tree,
+    data: Sequence[tuple[Formula, Formula | None]],
+    provider: Provider,
+    share: float,
+) -> Tree:
+    """With cells that resolve some formulas, each where its test holds, to a share of their size.
+    A solve would find the same, but only one halving at a time."""
+    axes, count = len(shape.axes), int(tree.degree[0]) + 2
+    unit, weights = unit_rule(count, axes)
+    highest = (fitting_matrix(count - 1) * np.sqrt(mean_squares(count - 1))[:, None])[-2:]
+    for _ in range(RESOLVING_ROUNDS if data else 0):
+        cells = tree.cells
+        points, volumes = Frames.between(tree.lows[cells], tree.highs[cells]).at(unit), tree.widths[cells].prod(axis=1)
+        flat, tails = torch.from_numpy(shape.embedded(points.reshape(-1, axes))), np.zeros((len(cells), axes))
+        for formula, test in data:
+            values = evaluate(shape.problem, formula, provider, flat).numpy().reshape(len(cells), -1)
+            inside = shape.values(test, points) * weights if test else weights * np.ones_like(values)
+            squares = (np.nan_to_num(values) ** 2 * inside).sum(axis=1)
+            grid = values.reshape(-1, *[count] * axes)
+            own = [np.square(grid.swapaxes(1 + a, -1) @ highest.T).reshape(len(cells), -1).mean(axis=1) for a in range(axes)]
+            # What lies in a hole may be anything, so no cell counts for more than its inside holds.
+            own = np.minimum(2 * np.nan_to_num(own, nan=0.0) * inside.sum(axis=1), squares) * volumes
+            tails = np.maximum(tails, own.T / (squares @ volumes + 1e-300))
+        rough = tails > max(share**2 / len(cells), tails.max() / 1e3)
+        rough &= tails > tails.max(axis=1, keepdims=True) / 10
+        if tails.sum() < share**2 or len(cells) + (2 ** rough.sum(axis=1) - 1).sum() > MOST_RESOLVING_CELLS:
+            break
+        marks = Marks(cells, tree.degree[cells], rough, np.zeros((*rough.shape, 2), bool), np.ones(len(cells), int))
+        tree = refined(shape, tree, marks, 0)
     return tree
 
 
@@ -104,25 +144,30 @@ class Marks:
 
     cells: Array
     degree: Array
-    split: Array  # (cells, axes)
-    towards: Array  # the same: -1 or 1 to grade towards that end, and 0 to halve
+    halve: Array  # (cells, axes)
+    ends: Array  # (cells, axes, 2): towards which to grade
     levels: Array  # of grading
 
 
 def refined(shape: Shape, tree: Tree, marks: Marks, corner_degree: int) -> Tree:
-    """A cell at a singular corner gains more by being small, so its degree is lowered."""
-    tree = tree.with_degrees(marks.cells, marks.degree)
-    cells, rows = marks.cells, np.arange(len(marks.cells))
-    for level in range(marks.levels.max(initial=1)):
-        for axis in range(len(shape.axes)):
-            side, width = marks.towards[rows, axis], tree.widths[cells, axis]
-            chosen = marks.split[rows, axis] & (level < np.where(side, marks.levels[rows], 1))
-            chosen &= GRADING * width > SMALLEST * shape.lengths[axis]
-            share = np.where(side, 0.5 + side * (0.5 - GRADING), 0.5)
-            lower, side = len(tree) + 2 * np.arange(chosen.sum()), side[chosen]
-            at = (tree.lows[cells, axis] + share * width)[chosen]
-            tree = tree.split(cells[chosen], 0 * lower + axis, at)
-            cells = np.concatenate([cells[~chosen], lower[side <= 0], lower[side >= 0] + 1])
-            rows = np.concatenate([rows[~chosen], rows[chosen][side <= 0], rows[chosen][side >= 0]])
-    cornered = cells[(marks.split & (marks.towards != 0))[rows].sum(axis=1) > 1]
+    """A cell at a singular corner or edge gains more by being small, so its degree is lowered."""
+    tree, share = tree.with_degrees(marks.cells, marks.degree), GRADING[len(shape.axes)]
+    cells, halve, ends, levels = marks.cells, marks.halve, marks.ends, marks.levels
+    for level in range(levels.max(initial=1)):
+        for axis, length in enumerate(shape.lengths):
+            widths, (low, high) = tree.widths[cells], ends[:, axis].T
+            # A singularity has no direction, so its cell should be no sliver.
+            graded = (low | high) & (widths[:, axis] > (widths * ends.any(axis=2)).max(axis=1) / 3)
+            graded &= (level < levels) & ((ends.any(axis=2).sum(axis=1) > 1) | (level == 0))
+            chosen = (graded | (halve[:, axis] & (level == 0))) & (share * widths[:, axis] > SMALLEST * length)
+            at = tree.lows[cells, axis] + (0.5 + (0.5 - share) * (1 * high - low)) * widths[:, axis]
+            count, lower = int(chosen.sum()), len(tree) + 2 * np.arange(chosen.sum())
+            tree = tree.split(cells[chosen], 0 * lower + axis, at[chosen])
+            rows = np.concatenate([np.flatnonzero(~chosen), *[np.flatnonzero(chosen)] * 2])
+            cells, halve, ends, levels = np.concatenate([cells[~chosen], lower, lower + 1]), halve[rows], ends[rows], levels[rows]
+            first = len(rows) - 2 * count
+            ends[first : first + count, axis, 1] = ends[first + count :, axis, 0] = False
+            if level or not halve[:, axis + 1 :].any():
+                ends[first:] &= (ends[first:].any(axis=2).sum(axis=1) > 1)[:, None, None]
+    cornered = cells[ends.any(axis=2).sum(axis=1) > 1]
     return tree.with_degrees(cornered, np.minimum(tree.degree[cornered], corner_degree))

@@ -180,6 +180,8 @@ class Tables(nn.Module):
 
 
 class TreeModel(Model, kind="TreeModel"):
+    weak = True
+
     def __init__(self, problem: Problem, epochs: Sequence[Epoch]) -> None:
         super().__init__()
         self.epochs, self.tables = epochs, Tables(problem, epochs)

@@ -125,6 +125,9 @@ class Shape:
         tensor = torch.from_numpy(np.ascontiguousarray(self.embedded(points)))
         return apply_formula(self.problem, formula, tensor, {}).numpy()
 
+    def varies(self, formula: Formula) -> bool:
+        return any(self.problem.axes[axis].name in formula.inputs for axis in self.axes)
+
     def region_at(self, points: Array) -> Array:
         found = np.full(len(points), NONE)
         for region in range(self.regions):
