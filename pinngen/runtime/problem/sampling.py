@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pinngen.runtime.problem.boxes import Boxes
-from pinngen.runtime.problem.cuts import NODES_PER_SIDE, cut_surface
+from pinngen.runtime.problem.cuts import INSET, NODES_PER_SIDE, cut_surface
 from pinngen.runtime.problem.formulas import apply_formula, inside_test, pinned
 from pinngen.runtime.problem.records import Axis, Formula, Pins, Problem, Term
 from pinngen.runtime.problem.walks.regions import needs_walks, walk_into, walk_to_term
@@ -86,6 +86,11 @@ def points_of_surface(problem: Problem, term: Term, level: Formula, like: Tensor
     """Where a lattice crosses it, in an order of which any first part is spread all over."""
     axes = axes_of_test(problem, term, level)
     lows, highs = boxes_between_breaks(problem, term, axes, like)
+    # Only the boxes that the surface may pass through, or run along, need a lattice.
+    margin = INSET * (highs - lows)
+    ends = ((lows - margin).cpu().numpy(), (highs + margin).cpu().numpy())
+    near = np.flatnonzero(Boxes(*ends, ends[0]).may_hold(problem, term))
+    lows, highs = (lows[near], highs[near]) if len(near) else (lows, highs)
     wanted = inside_test(problem, term.where) if term.where else None
     cut = cut_surface(inside_test(problem, level), wanted, lows, highs, axes)
     return cut.points[cut.urgency.argsort()]

@@ -1,5 +1,6 @@
 """Many small matrices, padded to common sizes so that one call serves them all."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from pinngen.runtime.space.trees.tree import Array
 
 CALL_ENTRIES = 30_000  # as many as cost what a further batch's calls do
 PADDING_SHARE = 0.25
-MOST_ENTRIES = 1 << 22  # in a batch, so that its temporaries stay small
+MOST_ENTRIES = 1 << 20  # in a batch, so that its temporaries stay small
 
 
 def batches(entries: Array, slack: float = CALL_ENTRIES) -> Iterator[Array]:
@@ -57,3 +58,10 @@ def take(values: Tensor, index: Tensor) -> Tensor:
 
 def add_at(total: Tensor, index: Tensor, values: Tensor) -> Tensor:
     return total.scatter_add_(-1, index.expand_as(values), values)
+
+
+def blank(shape: Sequence[int], like: Tensor) -> Tensor:
+    """Zeros. NumPy asks for huge pages, which makes a large array ready eight times sooner."""
+    if not like.is_cpu or math.prod(shape) < 2 * MOST_ENTRIES:
+        return like.new_zeros(shape)
+    return torch.from_numpy(np.zeros(shape, like.new_empty(0).numpy().dtype))

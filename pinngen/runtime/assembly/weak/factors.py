@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pinngen.runtime.assembly.weak.batches import MOST_ENTRIES, add_at, take
+from pinngen.runtime.assembly.weak.batches import MOST_ENTRIES, add_at, blank, take
 from pinngen.runtime.assembly.weak.dissection import Stage
 
 
@@ -31,19 +31,21 @@ def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Ten
         pivots = pivots.masked_fill(padding[:, None] | padding[..., None], 0) + padding.diag_embed()
     # Rows of one size let the pivots be chosen whatever the equations' units.
     scales = 1 / pivots.abs().amax(dim=3, keepdim=True).clamp(min=1e-300)
-    right = torch.cat([scales[..., 0].to(fronts.dtype).diag_embed(), fronts[..., :size, size:] * scales], 3)
-    solved = torch.linalg.solve_ex(pivots * scales, right)[0]
-    product = fronts[..., size:, :size] @ solved
-    forward = torch.cat([solved[..., :size].mT, -product[..., :size].mT], dim=3).flatten(0, 1)
-    backward = solved[..., size:].mT.flatten(0, 1).contiguous()
+    inverse = torch.linalg.inv_ex(pivots * scales)[0].mul_(scales.mT).flatten(0, 1)
+    fronts = fronts.flatten(0, 1)
+    lower, upper = fronts[:, size:, :size], fronts[:, :size, size:]
+    forward = blank((len(fronts), size, fronts.shape[1]), fronts)
+    forward[..., :size], forward[..., size:] = inverse.mT, -(inverse.mT @ lower.mT)
+    backward = torch.bmm(upper.mT, inverse.mT, out=blank(lower.shape, fronts))
+    left = blank(fronts[:, size:, size:].shape, fronts).copy_(fronts[:, size:, size:])
     found = Eliminated(numbers[:, :size].flatten(), numbers[:, size:].flatten(), forward, backward)
-    return found, fronts[..., size:, size:] - product[..., size:]
+    return found, left.baddbmm_(lower, backward.mT, alpha=-1).unflatten(0, (-1, len(numbers)))
 
 
 def assembled(stage: Stage, left: Sequence[Tensor]) -> Tensor:
     """The fronts, from what earlier stages have `left`."""
     (count, size), first = stage.numbers.shape, left[stage.sources[0][0]]
-    fronts = first.new_zeros(len(first), count * (size + 1), size + 1)
+    fronts = blank((len(first), count * (size + 1), size + 1), first)
     for index, *arrays in stage.sources:
         rows, targets, places = (torch.as_tensor(a, device=first.device) for a in arrays)
         source = left[index] if len(rows) == left[index].shape[1] else left[index][:, rows]

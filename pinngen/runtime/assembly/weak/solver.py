@@ -40,13 +40,14 @@ class Ordering:
 
 
 class Pattern:
-    """What all matrices over the same `free` weights share."""
+    """What all matrices of one system share."""
 
-    def __init__(self, system: WeakSystem, ordering: Ordering, free: Array, budget: Budget) -> None:
-        self.system, self.ordering, self.budget = system, ordering, budget
-        self.free = free & ~ordering.pinned
-        self.spare, self.mask = free.size - 1, system.space.tensor(self.free.astype(float))
+    def __init__(self, system: WeakSystem, budget: Budget) -> None:
+        self.system, self.ordering, self.budget = system, Ordering(system), budget
+        self.free = system.free & ~self.ordering.pinned
+        self.spare, self.mask = self.free.size - 1, system.space.tensor(self.free.astype(float))
         self.stages: list[Stage] = []
+        self.unit = 1.0  # keeps the user's units within the range of single precision
 
     def own_stage(self, elements: Elements) -> tuple[Stage, Tensor]:
         """Without the rows and columns that are free in none of them."""
@@ -60,26 +61,30 @@ class Pattern:
         numbers = np.where(free, elements.numbers, self.spare)[:, kept]
         return Stage(numbers, len(first), self.ordering.dissection.leaf[elements.owners]), matrices
 
-    def factorised(self, elements: Iterable[Elements]) -> "Solver":
+    def factorised(self, elements: Iterable[Elements], single: bool = False) -> "Solver":
+        """With `single`, in half the time and memory, but only well enough to iterate with."""
         factors, own, left = Factors(self.spare), [], []
         for some in elements:
             self.budget.check_clock()
             stage, matrices = self.own_stage(some)
+            if single:
+                self.unit = self.unit if own or self.stages else float(matrices[0, 0].abs().max())
+                matrices = (matrices / self.unit).to(torch.complex64 if matrices.is_complex() else torch.float32)
             own.append(stage)
             left.append(factors.reduce(matrices, stage))
         if not self.stages:
             self.stages = eliminations(self.ordering.dissection, self.ordering.homes, own)
-        size = len(left[0]) * left[0].element_size() // 8
+        size = len(left[0]) * left[0].element_size() / 8
         largest = max(stage.numbers.size * stage.numbers.shape[1] for stage in self.stages)
         self.budget.afford(size * (sum(stage.entries for stage in self.stages) + 2 * largest))
         self.budget.spend(size * sum(s.operations for s in self.stages), CALLS_PER_STAGE * len(self.stages))
         factors.complete(self.stages, left, self.budget.check_clock)
-        return Solver(self, factors)
+        return Solver(self, factors, left[0].dtype, single)
 
 
 class Solver:
-    def __init__(self, pattern: Pattern, factors: Factors) -> None:
-        self.pattern, self.factors = pattern, factors
+    def __init__(self, pattern: Pattern, factors: Factors, dtype: torch.dtype, single: bool) -> None:
+        self.pattern, self.factors, self.dtype, self.exact = pattern, factors, dtype, not single
         self.entries = sum(step.forward.numel() + step.backward.numel() for step in factors.steps)
 
     def __call__(self, rows: Tensor, transposed: bool = False) -> Tensor:
@@ -87,4 +92,9 @@ class Solver:
         # Each entry is read once, and memory is far slower than arithmetic.
         self.pattern.budget.spend(20 * self.entries, len(self.factors.steps) / 2)
         solve = self.factors.solve_transposed if transposed else self.factors.solve
-        return solve((rows * self.pattern.mask).flatten(1)).view_as(rows)
+        rows = rows * self.pattern.mask
+        if self.exact:
+            return solve(rows.flatten(1)).view_as(rows)
+        size = torch.view_as_real(rows).abs().max() if rows.is_complex() else rows.abs().max()
+        size = size.clamp(min=1e-300)
+        return solve((rows / size).to(self.dtype).flatten(1)).view_as(rows).to(rows.dtype) * (size / self.pattern.unit)

@@ -109,7 +109,7 @@ class Space:
         regular &= np.bincount(parts.degree, regular)[parts.degree] >= FEWEST_REGULAR
         kinds = 3 * parts.degree + np.where(regular, 0, 2 - parts.pieces.whole)
         points = parts.pieces.members.counts * parts.count**self.axes
-        entries = (self.piece_modes + self.slot_counts) ** 2 + points * self.piece_modes
+        entries = (self.shape.fields * (self.piece_modes + self.slot_counts)) ** 2 + points * self.piece_modes
         for kind in np.unique(kinds):
             own = np.flatnonzero(kinds == kind)
             found += [self.group(own[rows], kind % 3 == 0) for rows in batches(entries[own])]

@@ -3,7 +3,7 @@
 A state is `(orders in time, stages, fields, weights)`, and rows are `(stages, fields, weights)`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -59,11 +59,10 @@ class WeakSystem:
         counts = add_at(torch.zeros_like(weights), slots, torch.ones_like(jumps)).clamp(min=1)
         return add_at(weights, slots, -jumps) / counts * (layout.free + self.held)
 
-    def sampled(self, state: Tensor, gradients: Tensor) -> Inputs:
-        """What the pointwise parts read."""
+    def sampled(self, state: Tensor, gradients: Tensor, slots: Sequence[Slot]) -> Inputs:
         layout, found = self.layout, Inputs()
-        values = [slot for slot in self.integrands.sampled if slot.axis is None]
-        slopes = [slot for slot in self.integrands.sampled if slot.axis is not None]
+        values = [slot for slot in slots if slot.axis is None]
+        slopes = [slot for slot in slots if slot.axis is not None]
         if values:
             weights = [state[s.order, :, s.field, : self.space.inner] for s in values]
             found.update(zip(values, self.space.tables(torch.stack(weights)), strict=True))
@@ -83,26 +82,31 @@ class WeakSystem:
                 for part in integrands.pointwise
             }
 
-        rows = self.tested(state, pointwise, stiffness)
+        rows = self.tested(state, stiffness, self.layout.constants, integrands.sampled, pointwise)
         if (walls := self.walls).fluxes:
             walls.subtract(rows, walls.applied(walls.fluxes, walls.inputs(state), clock, stages))
         return rows.mul_(self.layout.free)
 
     def tested(
-        self, state: Tensor, pointwise: Callable[[Inputs], Mapping[Slot, Tensor]], stiffness: Tensor
+        self,
+        state: Tensor,
+        stiffness: Tensor,
+        constants: Mapping[tuple[Slot, Slot], Tensor],
+        sampled: Sequence[Slot],
+        pointwise: Callable[[Inputs], Mapping[Slot, Tensor]],
     ) -> Tensor:
-        """The integrals over the pieces, with any function for the pointwise parts."""
+        """The integrals over the pieces, of linear parts and of a function of some samples."""
         layout, space = self.layout, self.space
         gradients, jumps = layout.derived(state[: self.integrands.sloped_order + 1])
         rows, fluxes = torch.zeros_like(state[0]), torch.zeros_like(gradients[0])
         sources = rows[..., : space.inner]
-        outputs = pointwise(self.sampled(state, gradients))
+        outputs = pointwise(self.sampled(state, gradients, sampled))
         for tables, sloped in (layout.tests, False), (layout.slope_tests, True):
             if own := [slot for slot in outputs if (slot.axis is not None) == sloped]:
                 moments = tables(torch.stack([outputs[slot] for slot in own]).mul_(space.shares))
                 for slot, found in zip(own, moments, strict=True):
                     (fluxes[:, slot.field, slot.axis] if sloped else sources[:, slot.field]).copy_(found)
-        for (output, read), factor in layout.constants.items():
+        for (output, read), factor in constants.items():
             if read.axis is not None:
                 term = gradients[read.order, :, read.field, read.axis]
             else:
@@ -152,17 +156,20 @@ class Layout:
         self.slope_tables = space.blocks([g.table[..., : g.gradient_modes] for g in groups])
         self.tests, self.slope_tests = space.tables.transposed, self.slope_tables.transposed
         region = space.parts.region
-        self.constants = {
-            (out, read): space.tensor(
-                values[region[space.piece_of_weight if out.axis is read.axis is None else owners]]
-                if len(values) > 1
-                else values
-            )
-            for (out, read), values in integrands.constant.items()
-        }
+        self.space, self.owners = space, owners
+        self.constants = self.by_mode({key: own[region] for key, own in integrands.constant.items()})
         several = range(space.shape.regions if space.shape.regions > 1 else 0)
         at_points = region[space.piece_of_point] if several else region
         self.regions = [space.tensor(np.flatnonzero(at_points == number)) for number in several]
+
+    def by_mode(self, factors: Mapping[tuple[Slot, Slot], Array]) -> dict[tuple[Slot, Slot], Tensor]:
+        """From each piece's factor, for an output and an input."""
+        found = {}
+        for (output, read), values in factors.items():
+            owners = self.space.piece_of_weight if output.axis is read.axis is None else self.owners
+            if values.any():
+                found[output, read] = self.space.tensor(values[owners] if np.ptp(values) else values[:1])
+        return found
 
     def derived(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The gradients `(..., axes, modes)`, and the jumps."""

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinngen.runtime.assembly.weak.batches import blank
 from pinngen.runtime.assembly.weak.integrands import Slot
 from pinngen.runtime.assembly.weak.space import Group
 from pinngen.runtime.assembly.weak.system import Inputs, WeakSystem
@@ -38,21 +39,24 @@ class Tangent:
         self.firmness = 1.0
         self.system, self.space, integrands = system, system.space, system.integrands
         gradients = system.layout.derived(state[: integrands.sloped_order + 1])[0]
-        inputs = {**system.sampled(state, gradients), **clock}
+        inputs = {**system.sampled(state, gradients, integrands.sampled), **clock}
         inputs = {key: values[0] for key, values in inputs.items()}
         points, regions = self.space.points, system.layout.regions
-        self.pointwise = {
-            (part.output, read): slope
-            for part in integrands.pointwise
-            for read, slope in integrands.slopes(part, points, regions, inputs).items()
-        }
         self.on_walls = system.walls.slopes(state, clock)
-        # In each piece, for those that are the same throughout it.
+        # A slope that is the same throughout each piece needs no points.
         self.uniform = {key: values[self.space.parts.region] for key, values in integrands.constant.items()}
-        for key, slope in self.pointwise.items():
-            values = slope.cpu().numpy()
-            if (values == values[self.space.first_points[self.space.piece_of_point]]).all():
-                self.uniform[key] = values[self.space.first_points]
+        self.pointwise: dict[tuple[Slot, Slot], Tensor] = {}
+        for part in integrands.pointwise:
+            for read, slope in integrands.slopes(part, points, regions, inputs).items():
+                values, first = slope.cpu().numpy(), self.space.first_points
+                if not slope.stride(0) or (values == values[first][self.space.piece_of_point]).all():
+                    self.uniform[part.output, read] = values[first]
+                else:
+                    self.pointwise[part.output, read] = slope
+
+    @cached_property
+    def constants(self) -> dict[tuple[Slot, Slot], Tensor]:
+        return self.system.layout.by_mode(self.uniform)
 
     def firmer(self, factor: float) -> "Tangent":
         """With more weight on the jumps."""
@@ -64,7 +68,7 @@ class Tangent:
     def mean(self, output: Slot, read: Slot, power: int = 1) -> Array:
         """Of a slope, in each piece."""
         space, key = self.space, (output, read)
-        if key in self.uniform or key not in self.pointwise:
+        if key not in self.pointwise:
             return self.uniform.get(key, 0 * space.parts.pieces.measure) ** power
         values = (self.pointwise[key] ** power * space.shares).cpu().numpy()
         return np.bincount(space.piece_of_point, values, len(space.piece_modes))
@@ -121,7 +125,8 @@ class Tangent:
                 found[output] = found.get(output, 0.0) + slope * inputs[read]
             return found
 
-        rows = system.tested(state, pointwise, self.stiffness)
+        sampled = list(dict.fromkeys(read for _, read in self.pointwise))
+        rows = system.tested(state, self.stiffness, self.constants, sampled, pointwise)
         if self.on_walls:
             inputs, fluxes = walls.inputs(state), rows.new_zeros(*rows.shape[:2], *walls.shares.shape)
             for (field, read), slope in self.on_walls.items():
@@ -214,7 +219,7 @@ class PieceMatrices:
         keys = [k for k in {**self.tangent.uniform, **self.tangent.pointwise} if k[1].order == order]
         sloped = stiffness is not None or any(s.axis is not None for key in keys for s in key)
         size = self.size if sloped else sum(self.counts)
-        total = self.volumes.new_zeros(len(group.pieces), size, size)
+        total = blank((len(group.pieces), size, size), self.volumes)
         for row, column in np.ndindex(fields, fields):
             outputs: dict[int | None, Tensor] = {}
             for output, read in (k for k in keys if (k[0].field, k[1].field) == (row, column)):

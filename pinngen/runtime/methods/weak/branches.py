@@ -4,16 +4,21 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pinngen.runtime.assembly.weak.krylov import arnoldi
+from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.control.session import Session
-from pinngen.runtime.methods.weak.fields import mean_squares, means, natural_scales, spreads
+from pinngen.runtime.methods.weak.fields import mean_squares, means, natural_scales, spreads, transferred
+from pinngen.runtime.methods.weak.marking import Marking, threshold_for
 from pinngen.runtime.methods.weak.stationary import Linearised, LostError, Stationary
 from pinngen.runtime.methods.weak.tails import Tails
 from pinngen.runtime.problem.records import Input
 from pinngen.runtime.problem.survey import may_hide
 from pinngen.runtime.solve.branching.pseudo_time import (
+    LOADING_TIME,
     MOST_CORRECTION,
     MOST_STEPS,
     SETTLED,
@@ -26,6 +31,7 @@ from pinngen.runtime.solve.branching.rivals import FAR, RESOLVED_OTHER, SAME_SOL
 from pinngen.runtime.solve.newton import Iterate, newton
 
 ARNOLDI_STEPS = 14
+FOLLOWED = 2e-2  # of the scales, in the highest degree
 SEARCH_WORK = 0.15  # for all starts together; a large problem gets few, or none
 SMALL_STEP = 0.05  # once the load is on, Newton's method can take over from a step this small
 
@@ -43,7 +49,7 @@ def crosses_a_pole(equations: Stationary, start: Tensor, end: Tensor) -> bool:
     for part in integrands.pointwise:
         if any(f and may_hide(problem, f, [j for j in f.jets if not any(j.orders)]) for f in part.formulas):
             states = (point[None, None] for point in (start, end))
-            inputs = (system.sampled(state, system.layout.derived(state)[0]) for state in states)
+            inputs = (system.sampled(state, system.layout.derived(state)[0], integrands.sampled) for state in states)
             ends = (integrands.by_region(part, points, system.layout.regions, own) for own in inputs)
             for (_, formula, where, before), (*_, after) in zip(*ends, strict=True):
                 first, last = (dict[Input, Tensor]((j, v[0]) for j, v in own.items()) for own in (before, after))
@@ -65,26 +71,44 @@ class Relaxation(PseudoTime):
         natural = natural_scales(self.session, len(self.state))[1]
         return mean_squares(self.equations.space, self.state - self.start).sqrt() / natural
 
-    def run(self) -> Tensor | None:
-        equations, load = self.equations, self.equations.imposed(self.start) - self.start
+    def run(self, marking: Marking) -> bool:
         for _ in range(MOST_STEPS):
             if self.runs_away or self.session.budget.work > self.session.budget.most_work:
                 break
+            equations = self.equations
             model = Linearised(equations, self.state, 1 / self.step)
-            trial = model.loaded(self.to_come * load)
-            size = equations.length(move := trial - self.state)
+            trial = model.loaded(self.to_come * (equations.imposed(self.start) - self.start))
+            # A pressure follows the rest at once, and the faster the shorter the step.
+            moving, move = (model.inertia != 0).any(dim=1, keepdim=True), trial - self.state
             correction = model.solve(model.residual(trial) + model.inertia * move / self.step)
-            missed = equations.length(correction) / (size + SETTLED / 10)
+            size = equations.length(move * moving)
+            missed = equations.length(correction * moving) / (size + SETTLED / 10)
             if not missed < MOST_CORRECTION or crosses_a_pole(equations, self.state, trial):
-                self.step /= min(max(missed / MOST_CORRECTION * 1.5, 2), 16) if missed < math.inf else 16
+                self.step /= min(max(1.5 * missed / MOST_CORRECTION, 2), 16) if missed < math.inf else 16
                 continue
             self.state, loaded = trial - correction, not self.to_come
             equations.scales = equations.scales.maximum(spreads(equations.space, self.state))
             self.session.report("relaxing", f"pseudo-time {self.time:.1e}")
             near = loaded and not self.rivals and size * missed < SMALL_STEP and self.step > 0.01
-            if self.advance(size, missed) or near:
-                return self.state
-        return None
+            settled = self.advance(size, missed) or near
+            if not self.refined(marking, moving[:, 0]) and settled:
+                return True
+        return False
+
+    def refined(self, marking: Marking, moving: Tensor) -> bool:
+        """Where the state is too rough to follow. On such a mesh a flow makes eddies of its own."""
+        old, budget = self.equations, self.session.budget
+        tails = Tails.of(old.space, self.state, old.scales.where(moving, math.inf))
+        if tails.top.sum() < FOLLOWED**2:
+            return False
+        held = np.sqrt(tails.top / threshold_for(tails.top, FOLLOWED**2 / 4))
+        system = WeakSystem(old.system.integrands, marking.refined(old.space, tails, held, 0 * held), old.scales)
+        self.equations, self.speed = Stationary(system, budget, old.scales), 0.0
+        to_come, both = 1 - min(self.time / LOADING_TIME, 1.0), torch.stack([self.start, self.state])
+        self.start, self.state = system.completed(transferred(old.space, both, system.space))
+        imposed = self.equations.imposed(self.state)
+        self.state = imposed - to_come * (self.equations.imposed(self.start) - self.start)
+        return True
 
 
 def random_field(session: Session, equations: Stationary) -> Tensor:
@@ -103,26 +127,21 @@ def growing_mode(session: Session, model: Linearised) -> tuple[float, Tensor] | 
     Such modes lie among the slowest, which Arnoldi's method on the inverse finds first."""
     equations = model.equations
     weights = equations.row_weights * (model.inertia != 0).any(dim=1, keepdim=True)
-    first = model.solve(model.inertia * random_field(session, equations))
-    basis, small = [first / (first * weights).norm()], first.new_zeros(ARNOLDI_STEPS + 1, ARNOLDI_STEPS)
-    for n in range(ARNOLDI_STEPS):
-        image, known = model.solve(model.inertia * basis[-1]), torch.stack(basis)
-        for _ in range(2):
-            parts = known.flatten(1) @ (image * weights**2).flatten()
-            small[: n + 1, n] += parts
-            image = image - torch.tensordot(parts, known, 1)
-        small[n + 1, n] = (image * weights).norm()
-        basis.append(image / small[n + 1, n])
-    if not small.isfinite().all():
+
+    def invert(field: Tensor) -> Tensor:
+        return equations.without_levels(model.solve(model.inertia * field))
+
+    *_, (basis, small) = arnoldi(invert, invert(random_field(session, equations)), weights, ARNOLDI_STEPS)
+    if not np.isfinite(small).all():
         return None
-    values, mixes = torch.linalg.eig(small[:-1])
+    values, mixes = np.linalg.eig(small[:-1])
     times = -values.real
     growing = (values.imag == 0) & (times < SLOWEST_GROWTH)
-    growing &= small[-1, -1] * mixes[-1].abs() < SETTLED_MODE * times
+    growing &= small[-1, -1] * abs(mixes[-1]) < SETTLED_MODE * times
     if not growing.any():
         return None
-    fastest = int(times.where(growing, torch.inf).argmin())
-    mode = torch.tensordot(mixes[:, fastest].real, torch.stack(basis[:-1]), 1)
+    fastest = int(np.where(growing, times, np.inf).argmin())
+    mode = torch.tensordot(basis.new_tensor(mixes[:, fastest].real), basis, 1)
     return 1 / float(times[fastest]), mode / equations.length(mode)
 
 

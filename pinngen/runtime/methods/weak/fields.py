@@ -61,7 +61,7 @@ def transferred(old: Space, weights: Tensor, new: Space) -> Tensor:
     own = old.parts.piece_in[cells, new.parts.region[new.piece_of_point]]
     boxed, degree = old.boxed(weights.reshape(-1, weights.shape[-1])), int(old.parts.degree.max())
     unit = ((places - old.tensor(pieces.lows[own])) / old.tensor(pieces.widths[own])).clamp(-0.2, 1.2)
-    size, index = MOST_ENTRIES // 8 // boxed[0].numel() + 1, old.tensor(own)
+    size, index = MOST_ENTRIES // 2 // boxed[0].numel() + 1, old.tensor(own)
     parts = [
         (boxed[some] * mode_table(there, degree)[:, None]).sum(dim=2)
         for some, there in zip(index.split(size), unit.split(size), strict=True)

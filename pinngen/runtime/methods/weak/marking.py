@@ -15,7 +15,7 @@ from pinngen.runtime.space.trees.tree import Array, Tree
 DEGREES = {2: np.array([4, 6, 8, 11, 14]), 3: np.array([4, 5, 6, 8, 10])}
 DIGITS_AT_DEGREE = {2: (4.5, 9.0), 3: (5.0,)}  # from which the first tree has the next degree
 HIGHEST_CUT = {2: 11, 3: 8}  # beyond this, a cut piece's polynomials cannot be told apart
-SMOOTH = 0.45  # a decay with each degree below which a higher one pays more than smaller cells
+SMOOTH = {2: 0.45, 3: 0.6}  # a decay with each degree below which a higher one pays more than smaller cells
 MOST_RUNGS = 2  # of `DEGREES`, in one round
 SPLIT_SHARE, CORNER_SHARE = 0.3, 0.1  # of the axis that holds most of a tail
 LEANING = 0.12  # how far to one end a tail lies, for a singularity there
@@ -66,19 +66,19 @@ class Marking:
         for a, b in combinations(range(self.axes), 2):
             one, other = kinds[:, a, :, None], kinds[:, b, None]
             sharp = ((one != other) | (one == OTHER)) & (caused > held)[own, None, None]
-            found = (one != INNER) & (other != INNER) & (sharp | (decay > SMOOTH)[:, None, None])
+            found = (one != INNER) & (other != INNER) & (sharp | (decay > SMOOTH[2])[:, None, None])
             if self.axes == 3:  # nothing varies fast along a singular edge
                 found &= (across[:, [a, b]].min(axis=1) > CORNER_SHARE * across.max(axis=1))[:, None, None]
             corners[:, a] |= found.any(axis=2)
             corners[:, b] |= found.any(axis=1)
         cornered = corners.any(axis=(1, 2))
-        layers = (kinds != INNER) & (leaning[..., None] == [-1, 1]) & (decay > 1.5 * SMOOTH)[:, None, None]
+        layers = (kinds != INNER) & (leaning[..., None] == [-1, 1]) & (decay > 1.5 * SMOOTH[2])[:, None, None]
         ends = np.where(cornered[:, None, None], corners, layers)
         ends &= ~ends.all(axis=2, keepdims=True) | (leaning[..., None] != [1, -1])
         top = np.where(parts.pieces.whole[own], self.highest, min(self.highest, HIGHEST_CUT[self.axes]))
         # A wall's curve sets a length of its own, which the weights of a large piece hide.
         bent = ~parts.pieces.whole[own] & (caused[own] > BENT_EXCESS)
-        smooth = (decay < SMOOTH) & ~cornered & (degree < top) & ~bent
+        smooth = (decay < SMOOTH[self.axes]) & ~cornered & (degree < top) & ~bent
         halve = (shares >= SPLIT_SHARE) & ~(smooth | cornered)[:, None]
         ends &= (halve | cornered[:, None])[..., None]
         # The error that a piece causes falls twice as fast as that which it holds.

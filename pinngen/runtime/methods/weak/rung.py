@@ -56,7 +56,8 @@ def jump_pieces(system: WeakSystem, point: Tensor, scales: Tensor, tolerance: fl
     """The tiny pieces at which the values on the walls jump, as at the ends of a moving lid. A
     pressure has no finite mean square round such a point, so its error is given outside them."""
     parts = system.space.parts
-    tiny = parts.pieces.measure < tolerance**2 * parts.pieces.measure.sum()
+    lengths, pieces = system.shape.lengths, parts.pieces
+    tiny = (pieces.widths < tolerance * lengths).all(axis=1)
     if "multiplier" not in system.roles or not tiny.any():
         return np.zeros(0, int)
     faces, fields = np.nonzero(system.walls.held)
@@ -64,5 +65,6 @@ def jump_pieces(system: WeakSystem, point: Tensor, scales: Tensor, tolerance: fl
     least, most = (np.full((len(tiny) + 1, len(point)), end) for end in (np.inf, -np.inf))
     np.minimum.at(least, (parts.sides[faces], fields[:, None]), values[:, None])
     np.maximum.at(most, (parts.sides[faces], fields[:, None]), values[:, None])
-    pieces = np.flatnonzero((most - least > JUMP).any(axis=1)[:-1])
-    return np.asarray(pieces[tiny[pieces]])
+    jumps = np.flatnonzero((most - least > JUMP).any(axis=1)[:-1] & tiny)
+    centres = (pieces.lows + pieces.widths / 2) / lengths
+    return np.flatnonzero((abs(centres[:, None] - centres[jumps]) < tolerance).all(axis=2).any(axis=1))

@@ -13,6 +13,7 @@ from pinngen.runtime.space.trees.tree import NONE, Array
 # Of the weights on its jumps, by the faces' drop in degree. At a singularity the error changes its
 # sign with those weights, so the shadow errs on the other side, and shares none of that error.
 FIRMER = 2.0, 0.1
+SETTLED, ROUGH = 0.01, 0.3  # of the first correction: what iteration should leave, and may
 MOST_DOUBT = 0.2  # a soft mode that the mesh does not resolve could overturn any estimate
 
 
@@ -26,10 +27,14 @@ class Shadow:
         self.model, equations = model, model.equations
         system, space = equations.system, equations.space
         kept, self.tangent = lowered(space), model.tangent.firmer(FIRMER[space.drop])
-        same = (kept | ~system.free).all()
-        solver = (equations.pattern if same else equations.pattern_of(system.free & kept)).factorised(self.tangent.elements())
-        lower = point * space.tensor(kept)
-        lower -= solver(system.residual(lower[None, None], {}, self.tangent.stiffness))[0]
+        mask, lower = equations.pattern.mask * space.tensor(kept), point * space.tensor(kept)
+
+        def solve(rows: Tensor) -> Tensor:
+            """With the solution's own factors, which is far cheaper than new ones."""
+            found, left = model.iterated(lambda change: self.tangent.product(change[None, None])[0], rows, mask, SETTLED)
+            return found if left < ROUGH else found * math.nan
+
+        lower -= solve(system.residual(lower[None, None], {}, self.tangent.stiffness)[0])
         self.point = levelled(space, lower)
         rows = system.residual(lower[None, None], {}, self.tangent.stiffness)[0]
         self.blame, self.own = self.blamed((point - self.point) * counted, lower, rows)
@@ -37,7 +42,9 @@ class Shadow:
             energy = self.weighted((point - lower) / model.unit_rows, lower, rows)
             self.blame = (self.blame + energy / (energy.sum() or 1.0)) / 2
         if source is not None:
-            fine, coarse = model.solve(source), model.solve(source, solver)
+            fine = model.solve(source)
+            coarse = fine * mask
+            coarse = coarse - solve(self.tangent.product(coarse[None, None])[0] - source)
             felt = counted * (model.inertia != 0)
             doubt = equations.joint_length((fine - coarse) * felt) / equations.joint_length(fine * felt)
             self.doubt = doubt if math.isfinite(doubt) else math.inf

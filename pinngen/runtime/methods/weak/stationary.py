@@ -7,13 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.assembly.weak.solver import Ordering, Pattern, Solver
+from pinngen.runtime.assembly.weak.krylov import Operator, gmres
+from pinngen.runtime.assembly.weak.solver import Pattern, Solver
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Tangent
 from pinngen.runtime.control.budget import Budget
 from pinngen.runtime.methods.weak.fields import mean_squares, means
 from pinngen.runtime.solve.newton import LEAST_DAMPING, LinearModel
 from pinngen.runtime.space.trees.tree import Array
+
+KRYLOV_TOLERANCE, MOST_ITERATIONS = 1e-4, 120
 
 
 class LostError(Exception):
@@ -27,11 +30,7 @@ class Stationary:
 
     def __init__(self, system: WeakSystem, budget: Budget, scales: Tensor) -> None:
         self.system, self.space, self.budget, self.scales = system, system.space, budget, scales
-        self.ordering = Ordering(system)
-        self.pattern = self.pattern_of(system.free)
-
-    def pattern_of(self, free: Array) -> Pattern:
-        return Pattern(self.system, self.ordering, free, self.budget)
+        self.pattern, self.single = Pattern(system, budget), self.space.axes == 3
 
     def imposed(self, point: Tensor) -> Tensor:
         return self.system.imposed(point[None], {})[0]
@@ -56,10 +55,16 @@ class Stationary:
             step[field] -= means(self.space, step[field]) * self.space.constant
         return step
 
-    @cached_property
+    @property
     def row_weights(self) -> Tensor:
+        """Of the mean square. Faces count for next to nothing, but can be recovered."""
         shares = torch.nn.functional.pad(self.space.volume_shares, self.space.rest, value=1e-40)
         return shares.sqrt() / self.scales[:, None]
+
+    @property
+    def norm_weights(self) -> Tensor:
+        """For iterations, in which the smallest piece and each face must count too."""
+        return (self.row_weights * self.scales[:, None]).clamp(min=0.1 / len(self.space.piece_modes) ** 0.5) / self.scales[:, None]
 
 
 class Linearised(LinearModel):
@@ -89,7 +94,7 @@ class Linearised(LinearModel):
     @cached_property
     def solver(self) -> Solver:
         masses = self.rate * self.masses if self.rate else None
-        return self.equations.pattern.factorised(self.tangent.elements(None, masses))
+        return self.equations.pattern.factorised(self.tangent.elements(None, masses), self.equations.single)
 
     @cached_property
     def rows(self) -> Tensor:  # type: ignore[override]
@@ -102,8 +107,25 @@ class Linearised(LinearModel):
         rows = self.tangent.product(change[None, None])[0]
         return rows + self.rate * self.inertia * change if self.rate else rows
 
-    def solve(self, rows: Tensor, solver: Solver | None = None) -> Tensor:
-        return (solver or self.solver)(rows[None])[0]
+    def solve(self, rows: Tensor, tolerance: float = KRYLOV_TOLERANCE) -> Tensor:
+        if self.solver.exact:
+            return self.solver(rows[None])[0]
+        found, left = self.iterated(self.product, rows, self.equations.pattern.mask, tolerance)
+        if left <= tolerance or not self.equations.single:
+            return found
+        self.equations.single = False
+        self.release()
+        return self.solve(rows, tolerance)
+
+    def iterated(self, product: Operator, rows: Tensor, mask: Tensor, tolerance: float) -> tuple[Tensor, float]:
+        """Solves with a matrix near this one, for the weights that a mask keeps."""
+
+        def approximate(rows: Tensor) -> Tensor:
+            self.equations.budget.check_clock()
+            return self.solver((rows * mask)[None])[0] * mask
+
+        weights = self.equations.norm_weights
+        return gmres(lambda change: approximate(product(change)), approximate(rows), weights, tolerance, MOST_ITERATIONS)
 
     def loaded(self, to_come: Tensor | float = 0.0) -> Tensor:
         """After one step that also brings the walls to their values, less what is still to come."""
@@ -113,7 +135,7 @@ class Linearised(LinearModel):
     def imbalance(self, point: Tensor, typical: Tensor) -> float:
         """With a level left free, sources and fluxes must cancel. This is what they leave, against
         what a `typical` change makes."""
-        space, pinned = self.equations.space, self.equations.space.tensor(self.equations.ordering.pinned)
+        space, pinned = self.equations.space, self.equations.space.tensor(self.equations.pattern.ordering.pinned)
         if not pinned.any():
             return 0.0
         sizes = (self.product(typical) * space.constant)[:, : space.inner].abs().sum(dim=1)

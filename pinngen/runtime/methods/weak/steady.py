@@ -53,10 +53,14 @@ AIM = 0.5  # of the tolerance
 FINEST_TARGET = 1e-14
 MOST_GAIN = {2: 300.0, 3: 30.0}  # that one round aims at, since predictions fail beyond it
 NEWTON_MARGIN, LOST = 30.0, 1e-2
-SOFT_SHARE = 0.8  # of the distance to a softer shadow, on whose near side the truth lies
+SOFT_SHARE = 0.5  # of the distance to a softer shadow, on whose near side the truth lies
 JUDGED_BRANCH = 3e-2  # the error below which a state's stability can be told
 MOST_DOUBTS = 4  # rounds with an accurate solution, but an unresolved response
 ROUNDED_AWAY = 1e-3  # of a response: more rounding than this means a singular matrix
+AT_A_JUMP = (
+    "The velocity on the walls jumps, and the pressure has no finite mean square there. Errors are "
+    "given outside a patch at each jump, whose width is the tolerance times that of the domain."
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class WeakRefinement(Adaptive):
         at_rest = flat_provider((session.scales.offset + session.scales.scale / 2).tolist())
         equations = [term for term in self.problem.terms if term.kind == "equation"]
         sources = [(term.residual, term.where) for term in equations if self.shape.varies(term.residual)]
-        self.tree = resolving(self.shape, self.marking.first_tree(), sources, at_rest, 2 * math.sqrt(self.target))
+        self.tree = resolving(self.shape, self.marking.first_tree(), sources, at_rest, math.sqrt(self.target))
         self.linear = is_linear(self.problem)
         self.rivals = not self.linear and reacts(self.problem)
         self.sloped = any(
@@ -120,14 +124,16 @@ class WeakRefinement(Adaptive):
         return found
 
     def relaxed(self, equations: Stationary, start: Tensor, growth: float) -> Iterate[Linearised] | None:
-        state = Relaxation(self.session, equations, start, growth, self.rivals).run()
-        return None if state is None else attempt(equations, state, self.target / NEWTON_MARGIN, 8)
+        relaxation = Relaxation(self.session, equations, start, growth, self.rivals)
+        if not relaxation.run(self.marking):
+            return None
+        return attempt(relaxation.equations, relaxation.state, self.target / NEWTON_MARGIN, 8)
 
-    def stable(self, equations: Stationary, iterate: Iterate[Linearised]) -> Iterate[Linearised]:
+    def stable(self, iterate: Iterate[Linearised]) -> Iterate[Linearised]:
         """Unless a guess chose it, an unstable state is pushed, and followed as it falls."""
         others: list[tuple[Tensor, bool | None]] = []
         while (growing := growing_mode(self.session, iterate.model)) and not self.problem.guesses:
-            rate, mode = growing
+            (rate, mode), equations = growing, iterate.model.equations
             upwards = means(equations.space, mode)[equations.sizes(mode).argmax()]
             start = iterate.point + math.copysign(KICK, upwards) * mode
             fallen = len(others) < MOST_RELAXATIONS and self.relaxed(equations, start, rate)
@@ -135,6 +141,7 @@ class WeakRefinement(Adaptive):
                 raise EndedError(Stop.PASSED_ON(text=""))
             others.append((means(equations.space, iterate.point), False))
             iterate = fallen
+        equations = iterate.model.equations
         if self.rivals:
             others = [*other_solutions(self.session, equations, iterate.point)] or others
         names = [unknown.name for unknown in self.problem.unknowns[:: self.shape.regions]]
@@ -145,24 +152,25 @@ class WeakRefinement(Adaptive):
     def solve(self) -> Round:
         session = self.session
         equations = Stationary(WeakSystem(self.integrands, self.tree, self.natural), session.budget, self.scales)
-        space, iterate = equations.space, self.solved(equations)
+        iterate = self.solved(equations)
         if self.warnings is None:
+            space = iterate.model.equations.space
             scales = held_against(space, iterate.point, self.natural, self.target)
             if Tails.of(space, iterate.point, scales).following.sum() < JUDGED_BRANCH**2 or self.error < JUDGED_BRANCH:
-                iterate = self.stable(equations, iterate)
-        model, point = iterate.model, levelled(space, iterate.point)
+                iterate = self.stable(iterate)
+        model, equations = iterate.model, iterate.model.equations
+        space, point = equations.space, levelled(equations.space, iterate.point)
         self.hidden = jump_pieces(equations.system, point, self.scales, session.options.tolerance)
         counted = torch.nn.functional.pad(space.tensor(~np.isin(space.piece_of_weight, self.hidden)), space.rest)
         self.scales = equations.scales = held_against(space, point * counted, self.natural, self.target)
-        vars(equations).pop("row_weights", None)
         typical = random_field(session, equations) if self.shape.form.gauges or not self.unique else point
         source = None if self.unique else model.inertia * typical
         self.shadow = Shadow(model, point, source, counted, self.sloped)
-        self.leftover = equations.sizes(model.solve(model.residual(point)) * counted)
+        self.leftover = equations.sizes(model.solve(model.residual(point), 0.1) * counted)
         self.imbalance = model.imbalance(point, equations.system.completed(typical[:, : space.inner]))
         if source is not None and self.shadow.doubt < MOST_DOUBT:
             response = model.solve(source)
-            rounding = model.solve(model.product(response) - source) * (model.inertia != 0)
+            rounding = model.solve(model.product(response) - source, 0.1) * (model.inertia != 0)
             self.unique = equations.joint_length(rounding) < ROUNDED_AWAY * equations.joint_length(response)
         self.previous, self.tails = (equations, point), Tails.of(space, point, self.scales)
         # What a piece holds falls with the degree. What it causes elsewhere may not.
@@ -198,7 +206,7 @@ class WeakRefinement(Adaptive):
         shares = shares.where(~comparison.sloped, max(2 * self.share, 1.0))
         accuracy = replace(comparison.accuracy, error=shares * comparison.accuracy.error)
         accuracy = accuracy.at_least(comparison.reached(floor.repeat_interleave(self.shape.regions)))
-        findings = {"warnings": [*(self.warnings or [])]}
+        findings = {"warnings": [*(self.warnings or []), *[AT_A_JUMP] * bool(len(self.hidden))]}
         return Candidate(self.model, accuracy, f"spectral elements on {describe_tree(space)}", findings)
 
     def refine(self, excess: float | None) -> bool:

@@ -20,7 +20,7 @@ from pinngen.runtime.space.trees.tree import Array
 
 # A surface's slope along the axis may fall to this share within a box. A silhouette then lies far
 # enough away that the rule gains a digit with each node.
-STEADY_SLOPE = {1: 0.3, 2: 0.35, 3: 0.25}
+STEADY_SLOPE = 0.25
 MOST_HALVINGS = {1: 30, 2: 18, 3: 12}  # by the number of axes; only singular points need so many
 NEAR_HALF = 0.4973  # so that a flat surface does not fall between two boxes
 CURVED_DEGREE = 8  # stands in for what is no quadric, and for the place where two surfaces cross
@@ -169,7 +169,7 @@ def graphs(polynomials: Array, first_only: bool = False) -> tuple[Parts, Array]:
     done, heights = [], []
     for left in reversed(range(MOST_HALVINGS[axes])):
         own = parts.polynomials[:, : 1 if first_only else None]
-        fine, height, halving = outlook(own, STEADY_SLOPE[axes], not first_only)
+        fine, height, halving = outlook(own, STEADY_SLOPE, not first_only)
         fine |= not left
         done.append(parts[fine])
         heights.append(height[fine])
