@@ -27,9 +27,9 @@ def with_weak_form(plan: Plan, problem: Problem) -> Plan:
         return plan
     reason = "Spectral elements on a tree of cells, by Galerkin's method on the weak form"
     if problem.time is None:
-        rung = Rung("methods.weak.steady", "WeakSteady", {}, f"{reason}.")
+        rung = Rung("methods.weak.steady.rung", "WeakSteady", {}, f"{reason}.")
     else:
-        rung = Rung("methods.weak.marching", "WeakMarch", {}, f"{reason}, marched in time.")
+        rung = Rung("methods.weak.march.rung", "WeakMarch", {}, f"{reason}, marched in time.")
     return replace(plan, rungs=(rung, *plan.rungs), weak=form, weak_symbols=symbols)
 
 

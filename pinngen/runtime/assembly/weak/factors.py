@@ -30,7 +30,8 @@ def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Ten
     if padding.any():
         pivots = pivots.masked_fill(padding[:, None] | padding[..., None], 0) + padding.diag_embed()
     # Rows of one size let the pivots be chosen whatever the equations' units.
-    scales = 1 / pivots.abs().amax(dim=3, keepdim=True).clamp(min=1e-300)
+    parts = torch.view_as_real(pivots).flatten(3) if pivots.is_complex() else pivots
+    scales = 1 / parts.abs().amax(dim=3, keepdim=True).clamp(min=torch.finfo(parts.dtype).tiny)
     inverse = torch.linalg.inv_ex(pivots * scales)[0].mul_(scales.mT).flatten(0, 1)
     fronts = fronts.flatten(0, 1)
     lower, upper = fronts[:, size:, :size], fronts[:, :size, size:]

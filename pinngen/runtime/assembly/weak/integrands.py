@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.problem.formulas import apply_formula, linearise
+from pinngen.runtime.problem.formulas import apply_formula, arguments_of, linearise
 from pinngen.runtime.problem.records import Formula, Input, Jet, Problem
 from pinngen.runtime.problem.survey import may_hide
 from pinngen.runtime.space.trees.shape import Shape
@@ -115,8 +115,11 @@ def constant_slopes(problem: Problem, formula: Formula) -> dict[Jet, float] | No
     if any(name in problem.axis_numbers for name in formula.inputs if isinstance(name, str)):
         return None
     points = torch.zeros(2, len(problem.axes), dtype=torch.float64, device="cpu")
-    at_rest, slopes = linearise(problem, formula, points, dict.fromkeys(formula.jets, points[:, 0]))
-    # Only a slope that reads no jet comes back as one number, repeated.
-    if at_rest.any() or any(s.stride(0) for s in slopes.values()) or may_hide(problem, formula, formula.jets):
+    arguments = arguments_of(problem, formula, points, dict.fromkeys(formula.jets, points[:, 0]))
+    if not formula.jacobian or torch.as_tensor(formula.function(*arguments)).any():
         return None
-    return {jet: float(slopes[jet][0]) for jet in formula.jets}
+    slopes = dict(zip(formula.jacobian.by, map(points.new_tensor, map(np.asarray, formula.jacobian.function(*arguments))), strict=True))
+    # Only a slope that reads no jet comes back as one number.
+    if any(slopes[jet].dim() for jet in formula.jets) or may_hide(problem, formula, formula.jets):
+        return None
+    return {jet: float(slopes[jet]) for jet in formula.jets}

@@ -49,9 +49,9 @@ class Pattern:
         self.stages: list[Stage] = []
         self.unit = 1.0  # keeps the user's units within the range of single precision
 
-    def own_stage(self, elements: Elements) -> tuple[Stage, Tensor]:
+    def own_stage(self, elements: Elements, matrices: Tensor) -> tuple[Stage, Tensor]:
         """Without the rows and columns that are free in none of them."""
-        free, matrices = self.free.ravel()[elements.numbers], elements.matrices
+        free = self.free.ravel()[elements.numbers]
         inner = np.arange(free.shape[1]) < elements.inner
         inner &= self.ordering.homes[elements.numbers[0]] == NONE
         first, rest = (np.flatnonzero(free.any(axis=0) & own) for own in (inner, ~inner))
@@ -61,15 +61,16 @@ class Pattern:
         numbers = np.where(free, elements.numbers, self.spare)[:, kept]
         return Stage(numbers, len(first), self.ordering.dissection.leaf[elements.owners]), matrices
 
-    def factorised(self, elements: Iterable[Elements], single: bool = False) -> "Solver":
+    def factorised(self, elements: Iterable[Elements], single: bool, rates: Tensor | None = None) -> "Solver":
         """With `single`, in half the time and memory, but only well enough to iterate with."""
         factors, own, left = Factors(self.spare), [], []
+        dtype = torch.float32 if single else torch.float64
+        dtype = dtype if rates is None else dtype.to_complex()
         for some in elements:
             self.budget.check_clock()
-            stage, matrices = self.own_stage(some)
-            if single:
-                self.unit = self.unit if own or self.stages else float(matrices[0, 0].abs().max())
-                matrices = (matrices / self.unit).to(torch.complex64 if matrices.is_complex() else torch.float32)
+            if single and not (own or self.stages):
+                self.unit = float(some.by_order[0][0].abs().max()) or 1.0
+            stage, matrices = self.own_stage(some, some.matrices(rates, self.unit if single else 1.0, dtype))
             own.append(stage)
             left.append(factors.reduce(matrices, stage))
         if not self.stages:
@@ -79,7 +80,7 @@ class Pattern:
         self.budget.afford(size * (sum(stage.entries for stage in self.stages) + 2 * largest))
         self.budget.spend(size * sum(s.operations for s in self.stages), CALLS_PER_STAGE * len(self.stages))
         factors.complete(self.stages, left, self.budget.check_clock)
-        return Solver(self, factors, left[0].dtype, single)
+        return Solver(self, factors, dtype, single)
 
 
 class Solver:

@@ -44,6 +44,13 @@ class WeakSystem:
         return space.tensor(np.pad(on_faces, ((0, 0), (space.inner, 1))))
 
     @cached_property
+    def highest(self) -> Tensor:
+        """`(fields, weights)`: the share of the volume for each inner one of the two highest degrees."""
+        space, (degrees, tops) = self.space, self.space.weight_degrees
+        high = degrees >= tops - 1 - np.equal(self.roles, "multiplier")[:, None]
+        return torch.nn.functional.pad(space.volume_shares, space.rest) * space.tensor(high)
+
+    @cached_property
     def layout(self) -> "Layout":
         return Layout(self)
 

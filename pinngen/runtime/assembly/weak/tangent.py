@@ -30,7 +30,19 @@ class Elements:
     owners: Array  # pieces
     numbers: Array  # (elements, weights), counted through all fields
     inner: int
-    matrices: Tensor
+    by_order: list[Tensor]  # of the derivative in time; only the first need be whole
+
+    def matrices(self, rates: Tensor | None, unit: float, dtype: torch.dtype) -> Tensor:
+        """With a leading axis: time's derivative is each of the `rates` in turn."""
+        first, *others = self.by_order
+        first = (first if unit == 1 else first / unit).to(dtype)[None]
+        if rates is None:
+            return first
+        total = first.repeat(len(rates), 1, 1, 1)
+        for order, other in enumerate(others, 1):
+            size = other.shape[1]
+            total[..., :size, :size] += rates[:, None, None, None] ** order / unit * other
+        return total
 
 
 class Tangent:
@@ -137,9 +149,8 @@ class Tangent:
     def numbers(self, own: list[Array], fields: list[int]) -> Array:
         return np.hstack([f * (self.space.size + 1) + o for f, o in zip(fields, own, strict=True)])
 
-    def elements(self, rates: Tensor | None = None, masses: Array | None = None) -> Iterator[Elements]:
-        """With `rates`, there is a leading axis of matrices, in which time's derivative is each of
-        those. `masses`, `(fields, pieces)`, are added to the diagonal."""
+    def elements(self, masses: Array | None = None) -> Iterator[Elements]:
+        """`masses`, `(fields, pieces)`, are added to the diagonal."""
         space, system, start = self.space, self.system, 0
         fields, faced = list(range(len(system.roles))), np.flatnonzero(system.faced).tolist()
         jumps = self.stiffness.split_with_sizes([group.slots.size for group in space.groups], dim=1)
@@ -154,32 +165,21 @@ class Tangent:
             if masses is not None:
                 own = (masses * space.parts.pieces.measure)[:, group.pieces].T.repeat(counts, axis=1)
                 matrices.diagonal(dim1=1, dim2=2)[:, : sum(counts)] += space.tensor(own)
-            yield Elements(group.pieces, numbers, sum(counts), with_rates(matrices, rates, piece.rated()))
+            yield Elements(group.pieces, numbers, sum(counts), [matrices, *piece.rated()])
         if self.on_walls:
-            yield self.wall_elements(faced, rates)
+            yield self.wall_elements(faced)
 
-    def wall_elements(self, faced: list[int], rates: Tensor | None) -> Elements:
+    def wall_elements(self, faced: list[int]) -> Elements:
         walls, size = self.system.walls, self.system.walls.table.shape[2]
         orders = 1 + max(read.order for _, read in self.on_walls)
         found = walls.table.new_zeros(orders, len(walls.faces), len(faced), size, len(faced), size)
         for (field, read), slope in self.on_walls.items():
             weighted = walls.table.mT * (-slope * walls.shares * walls.areas[field])[:, None]
             found[read.order, :, faced.index(field), :, faced.index(read.field)] = weighted @ walls.table
-        first, *others = found.flatten(4).flatten(2, 3)
         sides = self.space.parts.sides[walls.faces]
         owners = np.where(sides[:, 0] == NONE, sides[:, 1], sides[:, 0])
         numbers = self.numbers([walls.numbers] * len(faced), faced)
-        return Elements(owners, numbers, 0, with_rates(first, rates, iter(others)))
-
-
-def with_rates(matrices: Tensor, rates: Tensor | None, others: Iterator[Tensor]) -> Tensor:
-    if rates is None:
-        return matrices[None]
-    total = matrices.to(rates.dtype).repeat(len(rates), 1, 1, 1)
-    for order, other in enumerate(others, 1):
-        rows, columns = other.shape[1:]
-        total[..., :rows, :columns] += rates[:, None, None, None] ** order * other
-    return total
+        return Elements(owners, numbers, 0, [*found.flatten(4).flatten(2, 3)])
 
 
 class PieceMatrices:

@@ -19,6 +19,7 @@ from pinngen.runtime.space.trees.polynomials import mode_table
 from pinngen.runtime.space.trees.tree import NONE, Array
 
 GAUGE_POINTS = 32
+NOWHERE = np.zeros(0, int)
 
 
 def mean_squares(space: Space, weights: Tensor) -> Tensor:
@@ -31,6 +32,16 @@ def means(space: Space, weights: Tensor) -> Tensor:
 
 def spreads(space: Space, weights: Tensor) -> Tensor:
     return mean_squares(space, weights - means(space, weights)[..., None] * space.constant).sqrt()
+
+
+def change_weights(space: Space, scales: Tensor) -> Tensor:
+    """Like those of the mean square, but the smallest piece and each face count too."""
+    shares = torch.nn.functional.pad(space.volume_shares, space.rest)
+    return shares.clamp(min=0.01 / len(space.piece_modes)).sqrt() / scales[:, None]
+
+
+def is_finite(weights: Tensor) -> bool:
+    return bool(weights.sum().isfinite())
 
 
 def natural_scales(session: Session, fields: int) -> tuple[Tensor, Tensor]:
@@ -70,11 +81,11 @@ def transferred(old: Space, weights: Tensor, new: Space) -> Tensor:
     return new.projected(values.contiguous()).view(*weights.shape[:-1], -1)
 
 
-def epoch_of(space: Space, shapes: Tensor, edges: Array, amplitudes: Tensor) -> Epoch:
+def epoch_of(space: Space, shapes: Tensor, edges: Array, amplitudes: Tensor, hidden: Array) -> Epoch:
     """`shapes` is `(shapes, fields, weights)`."""
     parts, boxed = space.parts, space.boxed(shapes)
     pieces, piece_in = parts.pieces, parts.piece_in[:-1, :-1]
-    return Epoch(space.tree, piece_in, pieces.lows, pieces.widths, parts.degree, boxed, edges, amplitudes)
+    return Epoch(space.tree, piece_in, pieces.lows, pieces.widths, parts.degree, boxed, edges, amplitudes, hidden)
 
 
 def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
@@ -97,9 +108,9 @@ def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
     return shifts
 
 
-def steady_model(space: Space, weights: Tensor) -> TreeModel:
+def steady_model(space: Space, weights: Tensor, hidden: Array = NOWHERE) -> TreeModel:
     problem, edges = space.shape.problem, np.array([0.0, 1.0])
-    return TreeModel(problem, [epoch_of(space, weights[None], edges, weights.new_ones(1, 1, 1))])
+    return TreeModel(problem, [epoch_of(space, weights[None], edges, weights.new_ones(1, 1, 1), hidden)])
 
 
 def levelled(space: Space, weights: Tensor) -> Tensor:

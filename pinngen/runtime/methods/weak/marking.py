@@ -25,12 +25,14 @@ INNER, NATURAL, HELD, OTHER = range(4)  # a cell's side: on no plane, or on whic
 
 
 class Marking:
-    def __init__(self, shape: Shape, target: float) -> None:
+    def __init__(self, shape: Shape, target: float, only_degree: int | None = None) -> None:
         self.shape, self.planes, self.axes = shape, planes_of(shape), len(shape.axes)
         self.ladder, digits = DEGREES[self.axes], -math.log10(target)
         self.first = int(self.ladder[np.searchsorted(DIGITS_AT_DEGREE[self.axes], digits)])
         wanted = 3.5 + digits if self.axes == 2 else 2.5 + 0.7 * digits
         self.highest = int(self.rung_at(wanted))
+        if only_degree:
+            self.ladder, self.first, self.highest = np.array([only_degree]), only_degree, only_degree
 
     def rung_at(self, degrees: Array | float) -> Array:
         return np.asarray(self.ladder[self.ladder[:-1].searchsorted(degrees)])
@@ -48,6 +50,13 @@ class Marking:
         sides = parts.sides[faces]
         kinds[sides.max(axis=1), parts.axis[faces], sides.argmin(axis=1)] = np.where(held, HELD, NATURAL)
         return np.asarray(kinds)
+
+    def sharp_corners(self, space: Space) -> Array:
+        """`(pieces, axes, axes)`: whether two of a piece's sides meet where a singularity is likely."""
+        kinds = self.side_kinds(space)
+        one, other = kinds[:, :, None, :, None], kinds[:, None, :, None]
+        sharp = (one != INNER) & (other != INNER) & ((one != other) | (one == OTHER))
+        return np.asarray(sharp.any(axis=(3, 4)) & ~np.eye(self.axes, dtype=bool))
 
     def refined(self, space: Space, tails: Tails, held: Array, caused: Array) -> Tree:
         """Where pieces hold or cause more error than is wanted, by these factors."""

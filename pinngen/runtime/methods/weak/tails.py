@@ -1,6 +1,7 @@
 """What the highest weights in each piece say: how large the error is, and where it lies."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from torch import Tensor
@@ -37,18 +38,31 @@ class Tails:
                 squares, high = np.square(values).mean(axis=0), (below == 0) | (below == 1)
                 shells[:, group.pieces] += ((below == np.c_[0:4]) & orders.any(axis=1)) @ squares.T
                 along[group.pieces] += squares @ (orders * high[:, None]) ** 2
-                raised = (orders[:, None, None] + np.eye(space.axes, dtype=int)[:, None] == orders).all(axis=3)
-                lower, axis, upper = np.nonzero(raised & (below == 1)[:, None, None])
+                lower, axis, upper = raisings(group.degree, space.axes)
+                lower, axis, upper = (part[below[lower] == 1] for part in (lower, axis, upper))
                 products = (values[..., lower] * values[..., upper]).mean(axis=0)
                 leaning[group.pieces] += products @ np.eye(space.axes)[axis]
-        top, second, third, fourth = shells + 1e-300
-        # Below the fourth degree there is only the slope to compare with, which says little.
-        ratio = np.where(fourth > 1e-300, (top + second) / (third + fourth), (top / second) ** 2)
-        decay = np.minimum(ratio, 1.0) ** 0.25
+        following, decay = extrapolated(shells)
         shares = space.parts.pieces.measure / space.parts.pieces.measure.sum()
-        following = np.maximum(top * decay**2, second * np.maximum(decay, 0.15) ** 4)
-        leaning /= (top + second)[:, None]
-        return cls(shares * top, shares * following, decay, along, leaning)
+        leaning /= (shells[0] + shells[1] + 1e-300)[:, None]
+        return cls(shares * shells[0], shares * following, decay, along, leaning)
+
+
+def extrapolated(shells: Array) -> tuple[Array, Array]:
+    """From the squares in the four highest degrees: those of the next, and the decay with each.
+    A symmetry may empty every other degree."""
+    top, second, third, fourth = shells + 1e-300
+    # Below the fourth degree there is only the slope to compare with, which says little.
+    ratio = np.where(fourth > 1e-300, (top + second) / (third + fourth), (top / second) ** 2)
+    decay = np.minimum(ratio, 1.0) ** 0.25
+    return np.maximum(top * decay**2, second * decay**4), decay
+
+
+@cache
+def raisings(degree: int, axes: int) -> tuple[Array, ...]:
+    """Each mode, an axis, and the mode with one degree more along that."""
+    orders = exponents(degree, axes)
+    return np.nonzero((orders[:, None, None] + np.eye(axes, dtype=int)[:, None] == orders).all(axis=3))
 
 
 def by_piece(space: Space, values: Tensor) -> Array:

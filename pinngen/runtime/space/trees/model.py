@@ -38,6 +38,7 @@ class Epoch:
     shapes: Tensor  # (pieces, shapes, fields, modes)
     edges: Array  # of its windows
     amplitudes: Tensor  # (windows, Legendre weights, shapes)
+    hidden: Array  # the pieces at a singular point, which errors are given without
 
 
 class Tables(nn.Module):
@@ -185,7 +186,6 @@ class TreeModel(Model, kind="TreeModel"):
     def __init__(self, problem: Problem, epochs: Sequence[Epoch]) -> None:
         super().__init__()
         self.epochs, self.tables = epochs, Tables(problem, epochs)
-        self.hidden = np.zeros(0, int)  # pieces that are left out of its `cells`
 
     def forward(self, points: Tensor) -> Tensor:
         unknowns = range(self.tables.shapes.shape[2] * self.tables.regions)
@@ -229,7 +229,7 @@ class TreeModel(Model, kind="TreeModel"):
         for epoch, end in zip(shown, [*(e.edges[0] for e in shown[1:]), self.epochs[-1].edges[-1]], strict=True):
             nodes, regions = np.nonzero(epoch.piece_in != NONE)
             pieces = epoch.piece_in[nodes, regions]
-            kept = ~np.isin(pieces, self.hidden)
+            kept = ~np.isin(pieces, epoch.hidden)
             nodes, pieces = nodes[kept], pieces[kept]
             lows = np.maximum(epoch.tree.lows[nodes], (epoch.lows - NEAR_BOX * epoch.widths)[pieces])
             highs = np.minimum(epoch.tree.highs[nodes], (epoch.lows + (1 + NEAR_BOX) * epoch.widths)[pieces])
@@ -245,12 +245,7 @@ class TreeModel(Model, kind="TreeModel"):
         return Boxes.joined(parts)
 
     def record(self) -> dict[str, Any]:
-        def plain(epoch: Epoch) -> dict[str, Any]:
-            own = {entry.name: getattr(epoch, entry.name) for entry in fields(epoch)}
-            tree = [torch.tensor(array) for array in own.pop("tree").arrays]
-            return {"tree": tree} | {k: torch.as_tensor(v).cpu().clone() for k, v in own.items()}
-
-        return {"epochs": list(map(plain, self.epochs))}
+        return {"epochs": list(map(stored_epoch, self.epochs))}
 
     @classmethod
     def restore(cls, problem: Problem, record: Mapping[str, Any]) -> Self:
@@ -270,7 +265,13 @@ class TreeModel(Model, kind="TreeModel"):
         along = problem.axes[problem.time or 0]
         boxes = (array.repeat(regions, axis=0) for array in (tree.lows, tree.widths, tree.degree))
         edges = np.array([along.low, along.high], dtype=float)
-        return cls(problem, [Epoch(tree, np.arange(regions)[None], *boxes, shapes, edges, amplitudes)])
+        return cls(problem, [Epoch(tree, np.arange(regions)[None], *boxes, shapes, edges, amplitudes, np.zeros(0, int))])
+
+
+def stored_epoch(epoch: Epoch) -> dict[str, Any]:
+    own = {entry.name: getattr(epoch, entry.name) for entry in fields(epoch)}
+    tree = [torch.tensor(array) for array in own.pop("tree").arrays]
+    return {"tree": tree} | {name: torch.as_tensor(part).cpu().clone() for name, part in own.items()}
 
 
 def restored_epoch(stored: Mapping[str, Any]) -> Epoch:

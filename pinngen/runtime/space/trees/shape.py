@@ -106,8 +106,9 @@ class Shape:
         self.periodic = [problem.axes[axis].periodic for axis in self.axes]
         self.regions = len(problem.unknowns) // self.fields
         whole = Frames.between(self.lows[None], self.highs[None])
-        quadrics = (self.fit(level, whole, 2)[1].all() for level in self.form.levels)
-        self.degree = 2 if all(quadrics) else CURVED_DEGREE
+        names = np.arange(len(self.form.levels))
+        quadrics = not len(names) or self.fit(names, whole[0 * names], 2)[1].all()
+        self.degree = 2 if quadrics else CURVED_DEGREE
         starts, ends, sharp = [np.zeros((0, 2))], [np.zeros((0, 2))], [np.zeros(0, bool)]
         for corners in self.form.polygons:
             steps = np.diff(corners @ [1, 1j], append=corners[0] @ [1, 1j])
@@ -135,11 +136,14 @@ class Shape:
             found[rows[self.values(test, points[rows]).astype(bool)] if test else rows] = region
         return found
 
-    def fit(self, level: Formula, frames: Frames, degree: int) -> tuple[Array, Array]:
-        """The level as a polynomial in each box, and whether that is as good as exact."""
+    def fit(self, names: Array, frames: Frames, degree: int) -> tuple[Array, Array]:
+        """A level for each box, in order, as a polynomial; and whether that is as good as exact."""
         axes, between = frames.edges.shape[1], np.array([0.031, 0.43, 0.83])
         grids = [all_pairings([nodes] * axes) for nodes in (fitting_nodes(degree), between)]
-        values = np.nan_to_num(self.values(level, frames.at(np.concatenate(grids))), nan=1.0)
+        levels, firsts = np.unique(names, return_index=True)
+        pairs = zip(levels, np.split(frames.at(np.concatenate(grids)), firsts[1:]), strict=True)
+        values = np.concatenate([self.values(self.form.levels[name], own) for name, own in pairs])
+        values = np.nan_to_num(values, nan=1.0)
         on_grid = values[:, : len(grids[0])].reshape(-1, *[degree + 1] * axes)
         polynomials, noise = fitted(on_grid, axes), self.noise(frames, on_grid)
         found = along_each(bernstein(between, degree), polynomials, axes).reshape(-1, len(grids[1]))
@@ -160,11 +164,11 @@ class Shape:
     def curves(self, frames: Frames) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For the surfaces in some boxes: each one's box, polynomial, exactness and name."""
         boxes = Boxes(self.embedded(frames.origin), self.embedded(frames.highs), frames.origin)
-        for name, level in enumerate(self.form.levels):
-            found = bound(self.problem, level, boxes, {})
-            near = ~((found.low > 0) | (found.high < 0)) & np.ones(len(frames), bool)
-            if len(rows := np.flatnonzero(near)):
-                yield rows, *self.fit(level, frames[rows], self.degree), 0 * rows + name
+        bounds = [bound(self.problem, level, boxes, {}) for level in self.form.levels]
+        apart = [np.broadcast_to((found.low > 0) | (found.high < 0), len(frames)) for found in bounds]
+        if bounds and not np.all(apart):
+            names, rows = np.nonzero(np.logical_not(apart))
+            yield rows, *self.fit(names, frames[rows], self.degree), names
         if len(self.starts):
             slack = 1e-12 * self.lengths
             lows, highs = np.minimum(self.starts, self.ends), np.maximum(self.starts, self.ends)

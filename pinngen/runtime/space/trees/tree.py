@@ -67,8 +67,9 @@ class Tree:
         return replace(self, degree=degree)
 
     def joined(self, parents: Array) -> Self:
-        """Without the children of these nodes, which must be cells. The nodes are renumbered."""
+        """Without the children of these nodes, where both are cells. The nodes are renumbered."""
         kept = np.ones(len(self), bool)
+        parents = parents[(self.child[self.child[parents, None] + [0, 1]] == NONE).all(axis=1)]
         kept[self.child[parents]] = kept[self.child[parents] + 1] = False
         child = np.where(self.child == NONE, NONE, kept.cumsum()[self.child] - 1)
         child[parents] = NONE

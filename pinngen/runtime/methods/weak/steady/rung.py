@@ -11,7 +11,7 @@ from pinngen.runtime.assembly.weak.integrands import Integrands
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
-from pinngen.runtime.methods.weak.branches import (
+from pinngen.runtime.methods.weak.steady.branches import (
     Relaxation,
     attempt,
     crosses_a_pole,
@@ -29,16 +29,17 @@ from pinngen.runtime.methods.weak.fields import (
     transferred,
 )
 from pinngen.runtime.methods.weak.marking import Marking, threshold_for
-from pinngen.runtime.methods.weak.rung import (
+from pinngen.runtime.methods.weak.climbing import (
+    AT_A_JUMP,
     check_cover,
+    given_data,
     climb_weakly,
     describe_tree,
     jump_pieces,
 )
-from pinngen.runtime.methods.weak.shadow import MOST_DOUBT, Shadow
-from pinngen.runtime.methods.weak.stationary import Linearised, Stationary
+from pinngen.runtime.methods.weak.steady.shadow import MOST_DOUBT, Shadow
+from pinngen.runtime.methods.weak.steady.stationary import Linearised, Stationary
 from pinngen.runtime.methods.weak.tails import Tails
-from pinngen.runtime.problem.formulas import flat_provider
 from pinngen.runtime.problem.linearity import is_linear, reacts
 from pinngen.runtime.solve.branching.pseudo_time import KICK, MOST_RELAXATIONS
 from pinngen.runtime.solve.branching.rivals import describe_branches
@@ -57,10 +58,6 @@ SOFT_SHARE = 0.5  # of the distance to a softer shadow, on whose near side the t
 JUDGED_BRANCH = 3e-2  # the error below which a state's stability can be told
 MOST_DOUBTS = 4  # rounds with an accurate solution, but an unresolved response
 ROUNDED_AWAY = 1e-3  # of a response: more rounding than this means a singular matrix
-AT_A_JUMP = (
-    "The velocity on the walls jumps, and the pressure has no finite mean square there. Errors are "
-    "given outside a patch at each jump, whose width is the tolerance times that of the domain."
-)
 
 
 @dataclass(frozen=True)
@@ -79,10 +76,7 @@ class WeakRefinement(Adaptive):
         self.offset, self.natural = natural_scales(session, self.shape.fields)
         self.target, self.scales = max(AIM * session.options.tolerance, FINEST_TARGET), self.natural
         self.marking = Marking(self.shape, self.target)
-        at_rest = flat_provider((session.scales.offset + session.scales.scale / 2).tolist())
-        equations = [term for term in self.problem.terms if term.kind == "equation"]
-        sources = [(term.residual, term.where) for term in equations if self.shape.varies(term.residual)]
-        self.tree = resolving(self.shape, self.marking.first_tree(), sources, at_rest, math.sqrt(self.target))
+        self.tree = resolving(self.shape, self.marking.first_tree(), *given_data(session, self.shape), math.sqrt(self.target))
         self.linear = is_linear(self.problem)
         self.rivals = not self.linear and reacts(self.problem)
         self.sloped = any(
@@ -181,8 +175,7 @@ class WeakRefinement(Adaptive):
         self.squares = np.maximum(own * (self.tails.decay.clip(LEAST_SHARE) * distance) ** 2, following)
         self.caused = (self.shadow.blame - own) * (self.share * distance if self.unique else max(self.share * distance, self.target))
         self.hidden_by_parity = math.sqrt(following.sum())
-        self.model = steady_model(space, point)
-        self.model.hidden = self.hidden
+        self.model = steady_model(space, point, self.hidden)
         self.error = max(self.share * distance, self.hidden_by_parity)
         allowed = max(self.target, self.error / 10)
         scales = self.scales.repeat_interleave(self.shape.regions)

@@ -1,6 +1,6 @@
 """What the methods on the weak form share: how they start, and when they leave to collocation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,9 @@ from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Tangent
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.control.stops import Ending, Stop
+from pinngen.runtime.problem.formulas import Provider, flat_provider
+from pinngen.runtime.problem.records import Formula
+from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.solve.discrete import lean_arithmetic
 from pinngen.runtime.solve.driver import Adaptive, adapt
 from pinngen.runtime.solve.refining import offer_constant
@@ -20,6 +23,10 @@ from pinngen.runtime.space.trees.tree import Array
 
 JUMP = 0.1  # of a field's scale, between the walls of one tiny piece
 NEAR_ROUNDING = 1e-9  # below this error, collocation's QR may keep more digits
+AT_A_JUMP = (
+    "The velocity on the walls jumps, and the pressure has no finite mean square there. Errors are "
+    "given outside a patch at each jump, whose width is the tolerance times that of the domain."
+)
 
 
 def climb_weakly(session: Session, method: Callable[[Session], Adaptive]) -> Ending:
@@ -35,6 +42,15 @@ def climb_weakly(session: Session, method: Callable[[Session], Adaptive]) -> End
     usable = accuracy.verdict(1.0) != "failed" and accuracy.estimate > NEAR_ROUNDING
     spent = ending.stop in (Stop.TOO_COSTLY, Stop.TOO_LARGE)
     return replace(ending, final=ending.final or spent or (usable and ending.stop is not Stop.PASSED_ON))
+
+
+def given_data(
+    session: Session, shape: Shape, more: Sequence[tuple[Formula, Formula | None]] = ()
+) -> tuple[list[tuple[Formula, Formula | None]], Provider]:
+    """The formulas that vary in space, each with its place, and a flat state to read them in."""
+    equations = [(term.residual, term.where) for term in shape.problem.terms if term.kind == "equation"]
+    flat = flat_provider((session.scales.offset + session.scales.scale / 2).tolist())
+    return [entry for entry in (*equations, *more) if shape.varies(entry[0])], flat
 
 
 def describe_tree(space: Space) -> str:

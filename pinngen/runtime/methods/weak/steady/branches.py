@@ -13,7 +13,7 @@ from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.methods.weak.fields import mean_squares, means, natural_scales, spreads, transferred
 from pinngen.runtime.methods.weak.marking import Marking, threshold_for
-from pinngen.runtime.methods.weak.stationary import Linearised, LostError, Stationary
+from pinngen.runtime.methods.weak.steady.stationary import Linearised, LostError, Stationary
 from pinngen.runtime.methods.weak.tails import Tails
 from pinngen.runtime.problem.records import Input
 from pinngen.runtime.problem.survey import may_hide

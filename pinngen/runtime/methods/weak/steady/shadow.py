@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from pinngen.runtime.methods.weak.fields import levelled
-from pinngen.runtime.methods.weak.stationary import Linearised
+from pinngen.runtime.methods.weak.steady.stationary import Linearised
 from pinngen.runtime.methods.weak.tails import by_piece, lowered
 from pinngen.runtime.space.trees.tree import NONE, Array
 

@@ -12,7 +12,7 @@ from pinngen.runtime.assembly.weak.solver import Pattern, Solver
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Tangent
 from pinngen.runtime.control.budget import Budget
-from pinngen.runtime.methods.weak.fields import mean_squares, means
+from pinngen.runtime.methods.weak.fields import change_weights, mean_squares, means
 from pinngen.runtime.solve.newton import LEAST_DAMPING, LinearModel
 from pinngen.runtime.space.trees.tree import Array
 
@@ -61,11 +61,6 @@ class Stationary:
         shares = torch.nn.functional.pad(self.space.volume_shares, self.space.rest, value=1e-40)
         return shares.sqrt() / self.scales[:, None]
 
-    @property
-    def norm_weights(self) -> Tensor:
-        """For iterations, in which the smallest piece and each face must count too."""
-        return (self.row_weights * self.scales[:, None]).clamp(min=0.1 / len(self.space.piece_modes) ** 0.5) / self.scales[:, None]
-
 
 class Linearised(LinearModel):
     """Its rows are the step itself, since the equations' own have no common unit."""
@@ -94,7 +89,7 @@ class Linearised(LinearModel):
     @cached_property
     def solver(self) -> Solver:
         masses = self.rate * self.masses if self.rate else None
-        return self.equations.pattern.factorised(self.tangent.elements(None, masses), self.equations.single)
+        return self.equations.pattern.factorised(self.tangent.elements(masses), self.equations.single)
 
     @cached_property
     def rows(self) -> Tensor:  # type: ignore[override]
@@ -124,7 +119,7 @@ class Linearised(LinearModel):
             self.equations.budget.check_clock()
             return self.solver((rows * mask)[None])[0] * mask
 
-        weights = self.equations.norm_weights
+        weights = change_weights(self.equations.space, self.equations.scales)
         return gmres(lambda change: approximate(product(change)), approximate(rows), weights, tolerance, MOST_ITERATIONS)
 
     def loaded(self, to_come: Tensor | float = 0.0) -> Tensor:

@@ -1,0 +1,1 @@
+"""Initial-value problems in weak form, window by window."""
