@@ -35,9 +35,7 @@ def compile_spec(spec: Path | Spec) -> Compilation:
     check_guesses(problem)
     proof = prove_exact(problem)
     if wants_taught_network(spec):
-        plan = taught_plan(
-            element_plan(problem, spec), stated_architecture(spec)
-        )
+        plan = taught_plan(element_plan(problem, spec), stated_architecture(spec))
     elif spec.network or spec.training:
         plan = stated_plan(problem, spec)
     else:

@@ -20,8 +20,9 @@ def render_solver(problem: Problem, plan: Plan) -> str:
     mixed = plan.flux_form or problem
     weak = plan.weak_symbols or problem
     jets, normals = {**problem.jets, **mixed.jets, **weak.jets}, weak.normals
-    known = replace(problem, unknowns=mixed.unknowns, jets=jets, normals=normals)
-    functions = Functions(known, TORCH)
+    functions = Functions(
+        replace(problem, unknowns=mixed.unknowns, jets=jets, normals=normals), TORCH
+    )
     names = functions.names
     wishes: dict[sympy.Basic, str] = {}
     compound: dict[sympy.Symbol, str] = {}  # the source of each normal and integral

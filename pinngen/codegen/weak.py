@@ -44,7 +44,9 @@ def weak_arguments(
         value = plain(f"{term.name}_value", start.value, term.place)
         starts.append(f"({start.unknown}, {start.order}): {value}")
     outlines = [level for level in form.levels if isinstance(level, Outline)]
-    curves = [plain("level", level, problem.place) for level in form.levels if level not in outlines]
+    curves = [
+        plain("level", level, problem.place) for level in form.levels if level not in outlines
+    ]
     polygons = [f"POLYGONS[{outline.polygon.index}]" for outline in outlines]
     return [
         literal(form.roles),

@@ -47,9 +47,12 @@ class Budget:
         if self.interrupted or self.seconds > self.max_seconds:
             raise OutOfTimeError
 
+    def can_afford(self, entries: float) -> bool:
+        return 8 * entries <= ARRAY_SHARE * self.max_memory * 2**30
+
     def afford(self, entries: float) -> None:
         """To be asked before so many float64 numbers are allocated."""
-        if 8 * entries > ARRAY_SHARE * self.max_memory * 2**30:
+        if not self.can_afford(entries):
             raise TooLargeError
 
     def spend(self, operations: float, calls: float) -> None:

@@ -48,7 +48,7 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
     for equation in equations:
         if roles[equation.unknown // algebra.regions] == "diffused":
             equation.normalise()
-    on_walls, starts, gauges = {}, [], []
+    on_walls, starts, gauges = {}, list[Start](), []
     for index, term in enumerate(problem.terms):
         held = set(algebra.axes) - set(term.free)
         if term.kind == "equation":
@@ -72,7 +72,9 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
         gauges += [(wall.term, wall.unknown // algebra.regions) for wall in given[:1]]
     planes, levels = surfaces(algebra)
     ordered = tuple(balances[unknown] for unknown in sorted(balances))
-    form = WeakForm(roles, ordered, walls, tuple(starts), tuple(gauges), tuple(planes), tuple(levels))
+    form = WeakForm(
+        roles, ordered, walls, tuple(starts), tuple(gauges), tuple(planes), tuple(levels)
+    )
     check_start(algebra, form)
     declared = {s: j for s, j in algebra.table.jets.items() if j.unknown < len(problem.unknowns)}
     return form, replace(problem, jets=declared, normals=algebra.table.normals)
@@ -91,7 +93,9 @@ def read_equations(algebra: Algebra, mixed: Problem | None) -> list[Equation]:
             jets = algebra.table.within(term.residual).values()
             local = not (any(j.pins for j in jets) or algebra.table.integrals_in(term.residual))
             require(local and not term.fixed, "an equation reads afar")
-            found.append(Equation(algebra, index, residuals.get(term.name, term.residual), carriers))
+            found.append(
+                Equation(algebra, index, residuals.get(term.name, term.residual), carriers)
+            )
     return found
 
 

@@ -58,7 +58,8 @@ def runs_along(problem: Problem, level: sympy.Expr, other: sympy.Expr) -> bool:
     faces = [{s: end} for s in missing for end in survey.ranges[s]] if len(missing) == 1 else []
     slack = BESIDE * 1e10 * float(survey.tolerance(other))
     return any(
-        (abs(survey.at(other, zeros | face)) <= slack).all() for face in (faces if missing else [{}])
+        (abs(survey.at(other, zeros | face)) <= slack).all()
+        for face in (faces if missing else [{}])
     )
 
 

@@ -109,7 +109,10 @@ class Conditions:
     def flux_wall(self, index: int, balances: Mapping[int, Balance]) -> Wall:
         term, regions, found = self.terms[index], self.algebra.regions, self.candidates(index)
         for unknown in found:
-            sides = [unknown, *(u for u in found if u > unknown and u // regions == unknown // regions)]
+            sides = [
+                unknown,
+                *(u for u in found if u > unknown and u // regions == unknown // regions),
+            ]
             flux = self.flux(term, balances, sides)
             for value in self.eliminations(term, flux, self.natural[index], unknown):
                 if (given := self.given(value)) is not None:
@@ -158,7 +161,9 @@ class Conditions:
             require(free, "a condition gives no flux")
             owners[other] = free[0]
         flux, unknowns = self.flux(term, balances, [owners[index]]), list(owners.values())
-        matrix = sympy.Matrix([[self.across(term, self.natural[i], u) for i in owners] for u in unknowns])
+        matrix = sympy.Matrix(
+            [[self.across(term, self.natural[i], u) for i in owners] for u in unknowns]
+        )
         require(not self.algebra.vanishes(matrix.det("berkowitz")), "conditions repeat")
         weights = matrix.LUsolve(sympy.Matrix([self.across(term, flux, u) for u in unknowns]))
         value = self.given(flux - weights.dot([self.natural[other] for other in owners]))

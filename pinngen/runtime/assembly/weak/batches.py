@@ -48,12 +48,14 @@ class Blocks:
             else:
                 product = torch.bmm(part.view(width, count, -1).transpose(0, 1), matrix)
                 found.append(product.transpose(0, 1).reshape(width, -1))
-        return (torch.cat(found, dim=1) if len(found) > 1 else found[0]).view(*values.shape[:-1], -1)
+        return (torch.cat(found, dim=1) if len(found) > 1 else found[0]).view(
+            *values.shape[:-1], -1
+        )
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """Along the last axis, where `gather` is several times faster than indexing."""
-    return values.gather(-1, index.expand(*values.shape[:-1], -1))
+    return values.gather(-1, index.expand(*values.shape[:-1], index.shape[-1]))
 
 
 def add_at(total: Tensor, index: Tensor, values: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from pinngen.runtime.assembly.weak.batches import batches
 from pinngen.runtime.space.trees.tree import NONE, Array, ranks_within
 
-LEAF_WEIGHTS = 120  # shared ones, round a set of pieces that is not worth halving
+LEAF_WEIGHTS = 36  # shared ones, round a set of pieces that is not worth halving
 LEAST_SIDE = 0.3  # of a set's pieces, on either side of its cut
 
 
@@ -23,13 +23,20 @@ class Dissection:
     def of(cls, centres: Array, sides: Array, sizes: Array) -> "Dissection":
         """Each set is cut across the axis, and at the place, that parts the fewest weights."""
         sides = np.where(sides == NONE, sides[:, ::-1], sides)
-        own, parents, home = np.zeros(len(centres), int), [np.array([NONE])], np.zeros(len(sides), int)
+        own, parents, home = (
+            np.zeros(len(centres), int),
+            [np.array([NONE])],
+            np.zeros(len(sides), int),
+        )
         active, links, first = np.arange(len(centres)), np.arange(len(sides)), 0
         while True:
             count = len(parents[-1])
             heavy = np.bincount(own[sides[links, 0]] - first, sizes[links], count) > LEAF_WEIGHTS
             heavy &= np.bincount(own[active] - first, minlength=count) > 1
-            active, links = active[heavy[own[active] - first]], links[heavy[own[sides[links, 0]] - first]]
+            active, links = (
+                active[heavy[own[active] - first]],
+                links[heavy[own[sides[links, 0]] - first]],
+            )
             if not len(active):
                 break
             number, ranks = (heavy.cumsum() - 1)[own[active] - first], np.empty(len(centres), int)
@@ -75,9 +82,14 @@ def best_cuts(centres: Array, sets: Array, links: Array, sizes: Array) -> Array:
         rank = np.empty(len(sets), int)
         rank[np.lexsort((along, sets))] = np.arange(len(sets))
         ends = rank[links]
-        opened, closed = (np.bincount(end, sizes, len(sets)) for end in (ends.min(axis=1), ends.max(axis=1)))
+        opened, closed = (
+            np.bincount(end, sizes, len(sets)) for end in (ends.min(axis=1), ends.max(axis=1))
+        )
         balance = np.minimum(below, 1 - below)
-        costs.append(((opened - closed).cumsum() + 1) / (balance + 1e-9) ** 0.5 + 1e12 * (balance < LEAST_SIDE))
+        costs.append(
+            ((opened - closed).cumsum() + 1) / (balance + 1e-9) ** 0.5
+            + 1e12 * (balance < LEAST_SIDE)
+        )
         ranks.append(rank)
     cost = np.array(costs)
     best = np.lexsort((cost.min(axis=0), sorted_sets))[starts]
@@ -98,11 +110,11 @@ class Stage:
     @property
     def entries(self) -> int:
         """That its factors keep."""
-        return len(self.numbers) * self.inner * (2 * self.numbers.shape[1] - self.inner)
+        return int(len(self.numbers) * self.inner * (2 * self.numbers.shape[1] - self.inner))
 
     @property
     def operations(self) -> int:
-        return 2 * len(self.numbers) * self.inner * self.numbers.shape[1] ** 2
+        return int(2 * len(self.numbers) * self.inner * self.numbers.shape[1] ** 2)
 
 
 def eliminations(dissection: Dissection, homes: Array, elements: Sequence[Stage]) -> list[Stage]:
@@ -151,7 +163,10 @@ def fronts(
         inner, outer = sizes[rows].max(axis=0).tolist()
         front = np.full(len(dissection.parent), NONE)
         front[sets[rows]] = np.arange(len(rows))
-        places, here = np.where(real, ranks + inner * (labels % 2), inner + outer), front[labels // 2]
+        places, here = (
+            np.where(real, ranks + inner * (labels % 2), inner + outer),
+            front[labels // 2],
+        )
         padded, kept = np.full((len(rows), inner + outer), spare), real & (here != NONE)
         padded[here[kept], places[kept]] = numbers[kept]
         yield Stage(padded, inner, dissection.parent[sets[rows]]), front, places

@@ -3,7 +3,7 @@
 SciPy's sparse LU would eliminate the same weights, but on one core, and with no use of the blocks.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -40,7 +40,9 @@ def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Ten
     backward = torch.bmm(upper.mT, inverse.mT, out=blank(lower.shape, fronts))
     left = blank(fronts[:, size:, size:].shape, fronts).copy_(fronts[:, size:, size:])
     found = Eliminated(numbers[:, :size].flatten(), numbers[:, size:].flatten(), forward, backward)
-    return found, left.baddbmm_(lower, backward.mT, alpha=-1).unflatten(0, (-1, len(numbers)))
+    return found, torch.unflatten(
+        left.baddbmm_(lower, backward.mT, alpha=-1), 0, (-1, len(numbers))
+    )
 
 
 def assembled(stage: Stage, left: Sequence[Tensor]) -> Tensor:
@@ -50,7 +52,10 @@ def assembled(stage: Stage, left: Sequence[Tensor]) -> Tensor:
     for index, *arrays in stage.sources:
         rows, targets, places = (torch.as_tensor(a, device=first.device) for a in arrays)
         source = left[index] if len(rows) == left[index].shape[1] else left[index][:, rows]
-        lines, step = targets[:, None] * (size + 1) + places, MOST_ENTRIES // (len(rows) * (size + 1)) + 1
+        lines, step = (
+            targets[:, None] * (size + 1) + places,
+            MOST_ENTRIES // (len(rows) * (size + 1)) + 1,
+        )
         for start in range(0, places.shape[1], step):
             some = source[:, :, start : start + step]
             wide = add_at(some.new_zeros(*some.shape[:3], size + 1), places[:, None], some)
@@ -70,9 +75,10 @@ class Factors:
         self.steps.append(step)
         return left
 
-    def complete(self, stages: Sequence[Stage], left: Iterable[Tensor], tick: Callable[[], None]) -> None:
-        """The first stages, the elements' own, have `left` these."""
-        kept = list(left)
+    def complete(
+        self, stages: Sequence[Stage], kept: list[Tensor], tick: Callable[[], None]
+    ) -> None:
+        """`kept` has what the first stages, the elements' own, have left. It is used up."""
         last = {index: n for n, stage in enumerate(stages) for index, *_ in stage.sources}
         for n in range(len(kept), len(stages)):
             tick()
@@ -98,7 +104,9 @@ class Factors:
         values[:, -1] = 0
         return values
 
-    def solve_transposed(self, rows: Tensor, middle: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def solve_transposed(
+        self, rows: Tensor, middle: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
         values, kept = rows.clone(), []
         for step in self.steps:
             kept.append(take(values, step.inner).view(-1, 1, step.forward.shape[1]))

@@ -73,9 +73,13 @@ class Integrands:
                 self.constant.setdefault(key, np.zeros(len(found)))[region] = slope
 
     def by_region(
-        self, part: Part, points: Tensor, rows: Sequence[Tensor], inputs: Mapping[Input | Slot, Tensor]
+        self,
+        part: Part,
+        points: Tensor,
+        rows: Sequence[Tensor],
+        inputs: Mapping[Input | Slot, Tensor],
     ) -> Iterator[tuple[Tensor | None, Formula, Tensor, dict[Input, Tensor]]]:
-        """Each material's rows, formula, points and inputs. `rows` is empty if there is only one."""
+        """Each material's rows, formula, points and inputs. With only one, `rows` is empty."""
         for region, formula in enumerate(part.formulas):
             if formula:
                 known: dict[Input, Tensor] = {jet: inputs[self.slot(jet)] for jet in formula.jets}
@@ -85,7 +89,12 @@ class Integrands:
                 yield own, formula, points if own is None else points[own], known
 
     def values(
-        self, part: Part, points: Tensor, rows: Sequence[Tensor], inputs: Mapping[Input | Slot, Tensor], stages: int
+        self,
+        part: Part,
+        points: Tensor,
+        rows: Sequence[Tensor],
+        inputs: Mapping[Input | Slot, Tensor],
+        stages: int,
     ) -> Tensor:
         """`(stages, points)`."""
         total = points.new_zeros(stages, len(points) if rows else 0)
@@ -97,7 +106,11 @@ class Integrands:
         return total
 
     def slopes(
-        self, part: Part, points: Tensor, rows: Sequence[Tensor], inputs: Mapping[Input | Slot, Tensor]
+        self,
+        part: Part,
+        points: Tensor,
+        rows: Sequence[Tensor],
+        inputs: Mapping[Input | Slot, Tensor],
     ) -> dict[Slot, Tensor]:
         found: dict[Slot, Tensor] = {}
         for own, formula, where, known in self.by_region(part, points, rows, inputs):
@@ -106,7 +119,9 @@ class Integrands:
                 if own is None:
                     found[self.slot(jet)] = slopes[jet]
                 else:
-                    found.setdefault(self.slot(jet), points.new_zeros(len(points)))[own] = slopes[jet]
+                    found.setdefault(self.slot(jet), points.new_zeros(len(points)))[own] = slopes[
+                        jet
+                    ]
         return found
 
 
@@ -118,7 +133,13 @@ def constant_slopes(problem: Problem, formula: Formula) -> dict[Jet, float] | No
     arguments = arguments_of(problem, formula, points, dict.fromkeys(formula.jets, points[:, 0]))
     if not formula.jacobian or torch.as_tensor(formula.function(*arguments)).any():
         return None
-    slopes = dict(zip(formula.jacobian.by, map(points.new_tensor, map(np.asarray, formula.jacobian.function(*arguments))), strict=True))
+    slopes = dict(
+        zip(
+            formula.jacobian.by,
+            map(points.new_tensor, map(np.asarray, formula.jacobian.function(*arguments))),
+            strict=True,
+        )
+    )
     # Only a slope that reads no jet comes back as one number.
     if any(slopes[jet].dim() for jet in formula.jets) or may_hide(problem, formula, formula.jets):
         return None

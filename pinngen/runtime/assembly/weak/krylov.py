@@ -14,7 +14,9 @@ Operator = Callable[[Tensor], Tensor]
 RESTART = 30
 
 
-def arnoldi(apply: Operator, first: Tensor, weights: Tensor, steps: int) -> Iterator[tuple[Tensor, Array]]:
+def arnoldi(
+    apply: Operator, first: Tensor, weights: Tensor, steps: int
+) -> Iterator[tuple[Tensor, Array]]:
     """After each step, the basis that it was applied to, and the Hessenberg matrix."""
     basis, small = blank((steps + 1, *first.shape), first), np.zeros((steps + 1, steps))
     basis[0], squares = first / (first * weights).norm(), weights.square()
@@ -29,7 +31,9 @@ def arnoldi(apply: Operator, first: Tensor, weights: Tensor, steps: int) -> Iter
         yield basis[:n], small[: n + 1, :n]
 
 
-def gmres(apply: Operator, right: Tensor, weights: Tensor, tolerance: float, most: int) -> tuple[Tensor, float]:
+def gmres(
+    apply: Operator, right: Tensor, weights: Tensor, tolerance: float, most: int
+) -> tuple[Tensor, float]:
     """For an operator near the identity. With the share of `right` that is left."""
     found, left, whole = torch.zeros_like(right), right, float((right * weights).norm())
     size = whole

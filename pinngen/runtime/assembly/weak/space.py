@@ -25,6 +25,7 @@ from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.space.trees.tree import NONE, Array, Members, Tree, ranks_within
 
 SPARE_NODES = 2  # along an axis, beyond the degree
+ENTRIES_PER_POINT = 8
 GRAM_SHIFT, WELL_CONDITIONED = 1e-13, 3e4
 FEWEST_REGULAR = 12  # cells, for a group of their own to be worth its calls
 
@@ -79,7 +80,9 @@ class Space:
     def __init__(self, shape: Shape, tree: Tree, drop: int, like: Tensor) -> None:
         self.shape, self.tree, self.drop, self.like = shape, tree, drop, like
         self.axes = len(shape.axes)
-        self.parts = parts = Partition(shape, tree, int(tree.degree[tree.cells].max()) + 4 - self.axes)
+        self.parts = parts = Partition(
+            shape, tree, int(tree.degree[tree.cells].max()) + 4 - self.axes
+        )
         degrees = np.where(parts.sides == NONE, 99, parts.degree[parts.sides]).min(axis=1)
         self.face_degree = degrees - drop * ~parts.curved
         self.face_modes = mode_counts(self.face_degree, self.axes - 1)
@@ -100,16 +103,43 @@ class Space:
         return np.bincount(owners, self.face_modes[self.side_list // 2]).astype(int)
 
     @cached_property
-    def groups(self) -> list[Group]:
-        parts, found = self.parts, []
+    def regular(self) -> Array:
+        """The whole pieces with one whole face on each side, whose operators are all alike."""
+        parts = self.parts
         owners, faces = parts.sides.ravel()[self.side_list], self.side_list // 2
-        same = (parts.faces.widths[faces] == parts.pieces.widths[owners]).sum(axis=1) == self.axes - 1
-        same &= parts.faces.whole[faces] & (self.face_degree[faces] + self.drop == parts.degree[owners])
+        same = (parts.faces.widths[faces] == parts.pieces.widths[owners]).sum(
+            axis=1
+        ) == self.axes - 1
+        same &= parts.faces.whole[faces] & (
+            self.face_degree[faces] + self.drop == parts.degree[owners]
+        )
         regular = parts.pieces.whole & (np.bincount(owners, same) == 2 * self.axes)
-        regular &= np.bincount(parts.degree, regular)[parts.degree] >= FEWEST_REGULAR
+        return np.asarray(
+            regular & (np.bincount(parts.degree, regular)[parts.degree] >= FEWEST_REGULAR)
+        )
+
+    def footprint(self) -> float:
+        """About how many numbers its groups will hold."""
+        cut = self.parts.pieces.members.counts * self.parts.count**self.axes
+        points = np.where(cut, cut, (self.parts.degree + SPARE_NODES) ** self.axes)
+        rows, columns = (
+            self.axes * self.piece_modes + self.slot_counts,
+            self.piece_modes + self.slot_counts,
+        )
+        return float(
+            ENTRIES_PER_POINT * points.sum()
+            + cut @ self.piece_modes
+            + (rows * columns) @ ~self.regular
+        )
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        parts, regular, found = self.parts, self.regular, []
         kinds = 3 * parts.degree + np.where(regular, 0, 2 - parts.pieces.whole)
         points = parts.pieces.members.counts * parts.count**self.axes
-        entries = (self.shape.fields * (self.piece_modes + self.slot_counts)) ** 2 + points * self.piece_modes
+        entries = (
+            self.shape.fields * (self.piece_modes + self.slot_counts)
+        ) ** 2 + points * self.piece_modes
         for kind in np.unique(kinds):
             own = np.flatnonzero(kinds == kind)
             found += [self.group(own[rows], kind % 3 == 0) for rows in batches(entries[own])]
@@ -163,7 +193,9 @@ class Space:
         piece = pieces[owners[own]]
         offsets = parts.faces.panels.points[rows] - parts.pieces.lows[piece, None]
         wraps = (sides % 2 == 1) & (parts.faces.lows[faces] == self.shape.highs).any(axis=1)
-        offsets -= (wraps[:, None] * np.eye(self.axes)[parts.axis[faces]] * self.shape.lengths)[own, None]
+        offsets -= (wraps[:, None] * np.eye(self.axes)[parts.axis[faces]] * self.shape.lengths)[
+            own, None
+        ]
         inner = mode_table(self.tensor(offsets / parts.pieces.widths[piece, None]), degree)
         inner = inner if inverse is None else inner @ inverse[self.tensor(owners[own])]
         outer = self.face_table(rows, int(self.face_degree[faces].max()))
@@ -176,22 +208,32 @@ class Space:
             chosen, normals = self.tensor(bent), self.tensor(parts.normals[rows[bent]])
             tilted = (normals[..., None] * inner[chosen, :, None, :count]).flatten(2)
             lifts.flatten(2).index_add_(0, self.tensor(own[bent]), outer[chosen] @ tilted)
-        gains = (1 - 2 * (sides % 2)) * parts.faces.measure[faces] / parts.pieces.measure[pieces[owners]]
+        gains = (
+            (1 - 2 * (sides % 2))
+            * parts.faces.measure[faces]
+            / parts.pieces.measure[pieces[owners]]
+        )
         lifts *= self.tensor(gains[:, None] * parts.pieces.widths[pieces[owners]])[:, None, :, None]
         real, index = modes != NONE, np.zeros_like(modes)
-        index[real] = np.arange(len(sides)).repeat(self.face_modes[faces]) * means.shape[1] + modes[real]
+        index[real] = (
+            np.arange(len(sides)).repeat(self.face_modes[faces]) * means.shape[1] + modes[real]
+        )
         picks, kept = self.tensor(index), self.tensor(real.astype(float))
         jumps = torch.cat([-means.flatten(0, 1)[picks] * kept[..., None], kept.diag_embed()], dim=2)
         return jumps, lifts.flatten(0, 1)[picks].permute(0, 2, 3, 1)
 
     def face_shares(self, rows: Array) -> Array:
         faces = self.parts.faces
-        return np.asarray(faces.panels.weights[rows] / faces.measure[faces.panels.owner[rows], None])
+        return np.asarray(
+            faces.panels.weights[rows] / faces.measure[faces.panels.owner[rows], None]
+        )
 
     def plain_face_table(self, rows: Array, degree: int) -> Tensor:
         """A curved face takes the polynomials of its shadow across its own axis."""
         faces, own = self.parts.faces, self.parts.faces.panels.owner[rows]
-        unit = (faces.panels.points[rows] - faces.lows[own, None]) / faces.widths[own, None].clip(1e-300)
+        unit = (faces.panels.points[rows] - faces.lows[own, None]) / faces.widths[own, None].clip(
+            1e-300
+        )
         along = np.arange(self.axes - 1)
         along = along + (along >= self.parts.axis[own, None])
         return mode_table(self.tensor(np.take_along_axis(unit, along[:, None], axis=2)), degree)
@@ -220,7 +262,9 @@ class Space:
 
     def spread(self, counts: list[int]) -> Array:
         """The piece of each entry, where those of each group have so many."""
-        return np.concatenate([g.pieces.repeat(n) for g, n in zip(self.groups, counts, strict=True)])
+        return np.concatenate(
+            [g.pieces.repeat(n) for g, n in zip(self.groups, counts, strict=True)]
+        )
 
     def blocks(self, matrices: list[Tensor]) -> Blocks:
         return Blocks(matrices, [len(group.pieces) for group in self.groups])
@@ -294,11 +338,13 @@ class Space:
 
     def boxed(self, weights: Tensor) -> Tensor:
         """From `(..., weights)` to `(pieces, ..., modes)` for the polynomials of each one's box."""
-        found = weights.new_zeros(len(self.piece_modes), *weights.shape[:-1], self.piece_modes.max())
+        found = weights.new_zeros(
+            len(self.piece_modes), *weights.shape[:-1], self.piece_modes.max()
+        )
         for group in self.groups:
             start = self.piece_starts[group.pieces[0]]
             own = weights[..., start : start + len(group.pieces) * group.modes]
-            own = own.unflatten(-1, (-1, group.modes)).movedim(-2, 0)
+            own = torch.unflatten(own, -1, (-1, group.modes)).movedim(-2, 0)
             if group.inverse is not None:
                 own = (own.reshape(len(own), -1, group.modes) @ group.inverse.mT).view(own.shape)
             found[self.tensor(group.pieces), ..., : group.modes] = own

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from pinngen.runtime.assembly.weak.batches import add_at, take
 from pinngen.runtime.assembly.weak.integrands import Integrands, Slot
-from pinngen.runtime.assembly.weak.space import Space
+from pinngen.runtime.assembly.weak.space import ENTRIES_PER_POINT, Space
 from pinngen.runtime.assembly.weak.walls import Clock, Walls
+from pinngen.runtime.control.budget import Budget
 from pinngen.runtime.problem.records import Input
 from pinngen.runtime.space.trees.tree import Array, Tree, ranks_within
 
@@ -21,9 +22,17 @@ Inputs = dict[Input | Slot, Tensor]
 
 
 class WeakSystem:
-    def __init__(self, integrands: Integrands, tree: Tree, like: Tensor) -> None:
-        self.integrands, self.shape = integrands, integrands.shape
+    def __init__(self, integrands: Integrands, tree: Tree, like: Tensor, budget: Budget) -> None:
+        self.integrands, self.shape, self.budget = integrands, integrands.shape, budget
+        points = (tree.degree[tree.cells] + 2) ** len(self.shape.axes)
+        budget.afford(ENTRIES_PER_POINT * points.sum() / 4)  # some cells lie outside the geometry
         self.space = space = Space(self.shape, tree, integrands.drop, like)
+        self.footprint = space.footprint()
+        # Eliminating a piece's own weights keeps this many, in single precision at best.
+        budget.afford(
+            self.footprint
+            + self.shape.fields**2 * np.square(space.piece_modes + space.slot_counts).sum() / 2
+        )
         self.walls, self.roles = Walls(space, integrands), self.shape.form.roles
         self.faced = [role in ("diffused", "carried") for role in self.roles]
 
@@ -33,7 +42,9 @@ class WeakSystem:
         space, (degrees, tops) = self.space, self.space.weight_degrees
         found = np.zeros((len(self.roles), space.size + 1), bool)
         found[:, : space.inner] = True
-        found[:, space.inner : -1] = (self.faced & ~self.walls.held).repeat(space.face_modes, axis=0).T
+        found[:, space.inner : -1] = (
+            (self.faced & ~self.walls.held).repeat(space.face_modes, axis=0).T
+        )
         found[np.equal(self.roles, "multiplier")] &= degrees < tops
         return found
 
@@ -45,7 +56,7 @@ class WeakSystem:
 
     @cached_property
     def highest(self) -> Tensor:
-        """`(fields, weights)`: the share of the volume for each inner one of the two highest degrees."""
+        """`(fields, weights)`: the share of the volume, for those of the two highest degrees."""
         space, (degrees, tops) = self.space, self.space.weight_degrees
         high = degrees >= tops - 1 - np.equal(self.roles, "multiplier")[:, None]
         return torch.nn.functional.pad(space.volume_shares, space.rest) * space.tensor(high)
@@ -104,6 +115,7 @@ class WeakSystem:
     ) -> Tensor:
         """The integrals over the pieces, of linear parts and of a function of some samples."""
         layout, space = self.layout, self.space
+        self.budget.spend(10 * self.footprint, 2 + len(space.groups))
         gradients, jumps = layout.derived(state[: self.integrands.sloped_order + 1])
         rows, fluxes = torch.zeros_like(state[0]), torch.zeros_like(gradients[0])
         sources = rows[..., : space.inner]
@@ -112,7 +124,9 @@ class WeakSystem:
             if own := [slot for slot in outputs if (slot.axis is not None) == sloped]:
                 moments = tables(torch.stack([outputs[slot] for slot in own]).mul_(space.shares))
                 for slot, found in zip(own, moments, strict=True):
-                    (fluxes[:, slot.field, slot.axis] if sloped else sources[:, slot.field]).copy_(found)
+                    (fluxes[:, slot.field, slot.axis] if sloped else sources[:, slot.field]).copy_(
+                        found
+                    )
         for (output, read), factor in constants.items():
             if read.axis is not None:
                 term = gradients[read.order, :, read.field, read.axis]
@@ -146,7 +160,10 @@ class Layout:
         self.adjoint = self.operator.transposed
         # The operator's rows, sorted into each component of the gradient and then the jumps.
         kinds = [
-            np.tile(np.minimum(np.arange(g.operator.shape[-2]) // g.gradient_modes, self.axes), len(g.pieces))
+            np.tile(
+                np.minimum(np.arange(g.operator.shape[-2]) // g.gradient_modes, self.axes),
+                len(g.pieces),
+            )
             for g in groups
         ]
         order = np.concatenate(kinds).astype(np.int8).argsort(kind="stable")
@@ -164,21 +181,27 @@ class Layout:
         self.tests, self.slope_tests = space.tables.transposed, self.slope_tables.transposed
         region = space.parts.region
         self.space, self.owners = space, owners
-        self.constants = self.by_mode({key: own[region] for key, own in integrands.constant.items()})
+        self.constants = self.by_mode(
+            {key: own[region] for key, own in integrands.constant.items()}
+        )
         several = range(space.shape.regions if space.shape.regions > 1 else 0)
         at_points = region[space.piece_of_point] if several else region
         self.regions = [space.tensor(np.flatnonzero(at_points == number)) for number in several]
 
-    def by_mode(self, factors: Mapping[tuple[Slot, Slot], Array]) -> dict[tuple[Slot, Slot], Tensor]:
+    def by_mode(
+        self, factors: Mapping[tuple[Slot, Slot], Array]
+    ) -> dict[tuple[Slot, Slot], Tensor]:
         """From each piece's factor, for an output and an input."""
         found = {}
         for (output, read), values in factors.items():
             owners = self.space.piece_of_weight if output.axis is read.axis is None else self.owners
             if values.any():
-                found[output, read] = self.space.tensor(values[owners] if np.ptp(values) else values[:1])
+                found[output, read] = self.space.tensor(
+                    values[owners] if np.ptp(values) else values[:1]
+                )
         return found
 
     def derived(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The gradients `(..., axes, modes)`, and the jumps."""
         rows, size = take(self.operator(take(weights, self.local)), self.sorted), self.gains.numel()
-        return rows[..., :size].unflatten(-1, (self.axes, -1)) * self.gains, rows[..., size:]
+        return torch.unflatten(rows[..., :size], -1, (self.axes, -1)) * self.gains, rows[..., size:]

@@ -51,17 +51,23 @@ class Tangent:
         self.firmness = 1.0
         self.system, self.space, integrands = system, system.space, system.integrands
         gradients = system.layout.derived(state[: integrands.sloped_order + 1])[0]
-        inputs = {**system.sampled(state, gradients, integrands.sampled), **clock}
+        inputs = system.sampled(state, gradients, integrands.sampled)
+        inputs.update(clock.items())
         inputs = {key: values[0] for key, values in inputs.items()}
         points, regions = self.space.points, system.layout.regions
         self.on_walls = system.walls.slopes(state, clock)
         # A slope that is the same throughout each piece needs no points.
-        self.uniform = {key: values[self.space.parts.region] for key, values in integrands.constant.items()}
+        self.uniform = {
+            key: values[self.space.parts.region] for key, values in integrands.constant.items()
+        }
         self.pointwise: dict[tuple[Slot, Slot], Tensor] = {}
         for part in integrands.pointwise:
             for read, slope in integrands.slopes(part, points, regions, inputs).items():
                 values, first = slope.cpu().numpy(), self.space.first_points
-                if not slope.stride(0) or (values == values[first][self.space.piece_of_point]).all():
+                if (
+                    not slope.stride(0)
+                    or (values == values[first][self.space.piece_of_point]).all()
+                ):
                     self.uniform[part.output, read] = values[first]
                 else:
                     self.pointwise[part.output, read] = slope
@@ -87,7 +93,9 @@ class Tangent:
 
     def by_axis(self, field: int, in_flux: bool, power: int = 1) -> Array:
         """`(pieces, axes)`: a field's diffusivity, or else its velocity."""
-        pairs = ((Slot(field, a if in_flux else None), Slot(field, a)) for a in range(self.space.axes))
+        pairs = (
+            (Slot(field, a if in_flux else None), Slot(field, a)) for a in range(self.space.axes)
+        )
         return np.stack([self.mean(*pair, power) for pair in pairs], axis=1)
 
     def inertia(self, field: int) -> Array:
@@ -97,7 +105,9 @@ class Tangent:
     def diffusivities(self) -> Array:
         """`(fields, pieces, axes)`, with the sign that the equation gives them."""
         found = np.stack([self.by_axis(field, True) for field in range(len(self.system.roles))])
-        for field, reads in ((out.field, r) for out, r in self.system.integrands.reads.items() if out.axis == 0):
+        for field, reads in (
+            (out.field, r) for out, r in self.system.integrands.reads.items() if out.axis == 0
+        ):
             if len(reads) > 1:
                 largest = found[field].flat[abs(found[field]).argmax()]
                 least = LEAST_DIFFUSION * largest
@@ -106,15 +116,15 @@ class Tangent:
 
     @cached_property
     def stiffness(self) -> Tensor:
-        """`(fields, jumps)`. Where a field flows out of a piece, the face takes the piece's value."""
+        """`(fields, jumps)`. Where a field flows out of a piece, the face takes its value."""
         space, parts, sides = self.space, self.space.parts, self.system.layout.sides
         faces, found = parts.faces, np.zeros((len(self.system.roles), parts.sides.size + 1))
         weighted = (parts.normals * faces.panels.weights[..., None]).sum(axis=1)
-        normals = np.stack([np.bincount(faces.panels.owner, own) for own in weighted.T], axis=1)
-        normals = (normals[:, None] * [[1], [-1]]).reshape(-1, space.axes)  # times the area
+        summed = np.stack([np.bincount(faces.panels.owner, own) for own in weighted.T], axis=1)
+        normals = (summed[:, None] * [[1], [-1]]).reshape(-1, space.axes)  # times the area
         pieces, areas = parts.sides.ravel(), faces.measure.repeat(2)
         diffusive = self.firmness * JUMP_WEIGHTS[space.drop] * parts.degree**2
-        for field in np.flatnonzero(self.system.faced):
+        for field in np.flatnonzero(self.system.faced).tolist():
             diffusivity, velocity = self.diffusivities[field], self.by_axis(field, False)
             sign = np.sign(diffusivity[:, 0] if diffusivity.any() else self.inertia(field))
             sign, squares = np.where(sign == 0, 1.0, sign), self.by_axis(field, False, 2)
@@ -140,7 +150,10 @@ class Tangent:
         sampled = list(dict.fromkeys(read for _, read in self.pointwise))
         rows = system.tested(state, self.stiffness, self.constants, sampled, pointwise)
         if self.on_walls:
-            inputs, fluxes = walls.inputs(state), rows.new_zeros(*rows.shape[:2], *walls.shares.shape)
+            inputs, fluxes = (
+                walls.inputs(state),
+                rows.new_zeros(*rows.shape[:2], *walls.shares.shape),
+            )
             for (field, read), slope in self.on_walls.items():
                 fluxes[:, field] += slope * inputs[read]
             walls.subtract(rows, fluxes)
@@ -163,7 +176,9 @@ class Tangent:
             piece = PieceMatrices(self, group, points, counts)
             matrices = piece.of_order(0, stiffness)
             if masses is not None:
-                own = (masses * space.parts.pieces.measure)[:, group.pieces].T.repeat(counts, axis=1)
+                own = (masses * space.parts.pieces.measure)[:, group.pieces].T.repeat(
+                    counts, axis=1
+                )
                 matrices.diagonal(dim1=1, dim2=2)[:, : sum(counts)] += space.tensor(own)
             yield Elements(group.pieces, numbers, sum(counts), [matrices, *piece.rated()])
         if self.on_walls:
@@ -175,7 +190,9 @@ class Tangent:
         found = walls.table.new_zeros(orders, len(walls.faces), len(faced), size, len(faced), size)
         for (field, read), slope in self.on_walls.items():
             weighted = walls.table.mT * (-slope * walls.shares * walls.areas[field])[:, None]
-            found[read.order, :, faced.index(field), :, faced.index(read.field)] = weighted @ walls.table
+            found[read.order, :, faced.index(field), :, faced.index(read.field)] = (
+                weighted @ walls.table
+            )
         sides = self.space.parts.sides[walls.faces]
         owners = np.where(sides[:, 0] == NONE, sides[:, 1], sides[:, 0])
         numbers = self.numbers([walls.numbers] * len(faced), faced)
@@ -190,7 +207,9 @@ class PieceMatrices:
         space, slots = tangent.space, group.slots.shape[1]
         self.volumes = space.tensor(space.parts.pieces.measure[group.pieces])[:, None, None]
         self.gains = space.tensor(1 / space.parts.pieces.widths[group.pieces].T)[..., None, None]
-        *self.gradient, self.jumps = group.operator.split([*[group.gradient_modes] * space.axes, slots], -2)
+        *self.gradient, self.jumps = torch.split(
+            group.operator, [*[group.gradient_modes] * space.axes, slots], -2
+        )
         ends = np.cumsum([0, *counts, *(slots * faced for faced in tangent.system.faced)])
         self.size, self.spans = int(ends[-1]), list(map(slice, ends[:-1], ends[1:]))
 
@@ -201,22 +220,34 @@ class PieceMatrices:
     def weighted(self, output: Slot, read: Slot) -> Tensor:
         """The output's modes, by the local weights."""
         group, tangent, scale = self.group, self.tangent, self.volumes
-        rows, columns = (group.modes if s.axis is None else group.gradient_modes for s in (output, read))
+        rows, columns = (
+            group.modes if s.axis is None else group.gradient_modes for s in (output, read)
+        )
         for axis in (output.axis, read.axis):
             scale = scale if axis is None else scale * self.gains[axis]
         pad = torch.nn.functional.pad
         if (uniform := tangent.uniform.get((output, read))) is not None:
             eye = torch.eye(rows, self.jumps.shape[-1], dtype=scale.dtype, device=scale.device)
-            own = eye if read.axis is None else pad(self.gradient[read.axis], (0, 0, 0, rows - columns))
+            own = (
+                eye
+                if read.axis is None
+                else pad(self.gradient[read.axis], (0, 0, 0, rows - columns))
+            )
             return own * (scale * tangent.space.tensor(uniform[group.pieces])[:, None, None])
         weights = tangent.pointwise[output, read][self.points].view_as(group.shares) * group.shares
         mass = (group.table[..., :rows].mT * weights[:, None]) @ group.table[..., :columns] * scale
-        return pad(mass, (0, group.slots.shape[1])) if read.axis is None else mass @ self.gradient[read.axis]
+        return (
+            pad(mass, (0, group.slots.shape[1]))
+            if read.axis is None
+            else mass @ self.gradient[read.axis]
+        )
 
     def of_order(self, order: int, stiffness: Tensor | None) -> Tensor:
         """Only the inner block, if no other is filled."""
         group, fields = self.group, len(self.counts)
-        keys = [k for k in {**self.tangent.uniform, **self.tangent.pointwise} if k[1].order == order]
+        keys = [
+            k for k in {**self.tangent.uniform, **self.tangent.pointwise} if k[1].order == order
+        ]
         sloped = stiffness is not None or any(s.axis is not None for key in keys for s in key)
         size = self.size if sloped else sum(self.counts)
         total = blank((len(group.pieces), size, size), self.volumes)
@@ -224,9 +255,14 @@ class PieceMatrices:
             outputs: dict[int | None, Tensor] = {}
             for output, read in (k for k in keys if (k[0].field, k[1].field) == (row, column)):
                 found = self.weighted(output, read)
-                outputs[output.axis] = outputs[output.axis] + found if output.axis in outputs else found
+                outputs[output.axis] = (
+                    outputs[output.axis] + found if output.axis in outputs else found
+                )
             source = outputs.pop(None, None)
-            tests, terms = [self.gradient[axis] for axis in outputs if axis is not None], [*outputs.values()]
+            tests, terms = (
+                [self.gradient[axis] for axis in outputs if axis is not None],
+                [*outputs.values()],
+            )
             if stiffness is not None and row == column and self.tangent.system.faced[row]:
                 tests.append(self.jumps)
                 terms.append(self.jumps * stiffness[row].view(len(total), -1, 1))

@@ -42,7 +42,10 @@ class Walls:
         real = modes < space.face_modes[faces, None]
         self.table = self.table * space.tensor(real[:, None])
         self.numbers = np.where(real, space.face_starts[faces, None] + modes, space.size)
-        self.index, self.shares = space.tensor(self.numbers.ravel()), space.tensor(space.face_shares(rows))
+        self.index, self.shares = (
+            space.tensor(self.numbers.ravel()),
+            space.tensor(space.face_shares(rows)),
+        )
         self.areas = space.tensor(parts.senses[faces].T * parts.faces.measure[faces])[..., None]
         self.points = space.tensor(space.shape.embedded(parts.faces.panels.points[rows]))
         self.values, self.fluxes = list(self.stretches("value")), list(self.stretches("flux"))
@@ -54,7 +57,9 @@ class Walls:
             if formula := getattr(wall, kind):
                 sharing.setdefault((wall.unknown // space.shape.regions, formula), []).append(index)
         for (field, formula), indices in sharing.items():
-            rows = space.tensor(np.flatnonzero(np.isin(space.parts.walls[self.faces, field], indices)))
+            rows = space.tensor(
+                np.flatnonzero(np.isin(space.parts.walls[self.faces, field], indices))
+            )
             points = self.points[rows]
             yield Stretch(field, formula, rows, points, normals_of(self.problem, [formula], points))
 
@@ -74,18 +79,29 @@ class Walls:
         return torch.einsum("...pq,pqm->...pm", values * self.shares, self.table).flatten(-2)
 
     def at_points(self, weights: Tensor) -> Tensor:
-        own = take(weights, self.index).unflatten(-1, self.numbers.shape)
+        own = torch.unflatten(take(weights, self.index), -1, self.numbers.shape)
         return torch.einsum("...pm,pqm->...pq", own, self.table)
 
-    def applied(self, stretches: list[Stretch], inputs: Mapping[Slot, Tensor], clock: Clock, stages: int) -> Tensor:
+    def applied(
+        self, stretches: list[Stretch], inputs: Mapping[Slot, Tensor], clock: Clock, stages: int
+    ) -> Tensor:
         found = self.shares.new_zeros(stages, self.space.shape.fields, *self.shares.shape)
         for stretch in stretches:
-            points, known = stretch.points.expand(stages, -1, -1, -1), self.known(stretch, inputs, clock)
-            found[:, stretch.field, stretch.rows] = apply_formula(self.problem, stretch.formula, points, known)
+            points, known = (
+                stretch.points.expand(stages, -1, -1, -1),
+                self.known(stretch, inputs, clock),
+            )
+            found[:, stretch.field, stretch.rows] = apply_formula(
+                self.problem, stretch.formula, points, known
+            )
         return found
 
-    def known(self, stretch: Stretch, inputs: Mapping[Slot, Tensor], clock: Clock) -> dict[Input, Tensor]:
-        own = {jet: inputs[self.integrands.slot(jet)][:, stretch.rows] for jet in stretch.formula.jets}
+    def known(
+        self, stretch: Stretch, inputs: Mapping[Slot, Tensor], clock: Clock
+    ) -> dict[Input, Tensor]:
+        own: dict[Input, Tensor] = {
+            jet: inputs[self.integrands.slot(jet)][:, stretch.rows] for jet in stretch.formula.jets
+        }
         return {**stretch.normals, **own, **{name: time[..., None] for name, time in clock.items()}}
 
     def held_weights(self, clock: Clock, stages: int) -> Tensor:

@@ -11,7 +11,12 @@ from pinngen.runtime.assembly.layout import Placed
 from pinngen.runtime.control.budget import OPERATIONS_PER_UNIT, TooLargeError
 from pinngen.runtime.methods.steady.stability import growing_mode
 from pinngen.runtime.problem.records import start_of_time
-from pinngen.runtime.solve.branching.rivals import FAR, RESOLVED_OTHER, SAME_SOLUTION, describe_branches
+from pinngen.runtime.solve.branching.rivals import (
+    FAR,
+    RESOLVED_OTHER,
+    SAME_SOLUTION,
+    describe_branches,
+)
 from pinngen.runtime.solve.diagnosis import Solution
 from pinngen.runtime.solve.discrete import Discretisation, Setting
 from pinngen.runtime.solve.refining import first_mesh

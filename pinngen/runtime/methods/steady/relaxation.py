@@ -20,10 +20,16 @@ from pinngen.runtime.problem.formulas import linearise
 from pinngen.runtime.problem.records import Input, Term, unit_reach, value_jet
 from pinngen.runtime.problem.sampling import sample_term
 from pinngen.runtime.problem.survey import may_hide
+from pinngen.runtime.solve.branching.pseudo_time import (
+    MOST_CORRECTION,
+    MOST_STEPS,
+    SETTLED,
+    PseudoTime,
+    unbounded_share,
+)
 from pinngen.runtime.solve.diagnosis import Diagnosis
 from pinngen.runtime.solve.discrete import Discretisation, Setting, SystemModel
 from pinngen.runtime.solve.newton import Iterate
-from pinngen.runtime.solve.branching.pseudo_time import MOST_CORRECTION, MOST_STEPS, SETTLED, PseudoTime, unbounded_share
 from pinngen.runtime.solve.refining import describe_mesh
 from pinngen.runtime.space.elements import Patch
 from pinngen.runtime.space.mesh import Mesh

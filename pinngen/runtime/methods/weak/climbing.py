@@ -4,21 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pinngen.runtime.assembly.weak.space import Space
 from pinngen.runtime.assembly.weak.system import WeakSystem
-from pinngen.runtime.assembly.weak.tangent import Tangent
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.control.stops import Ending, Stop
 from pinngen.runtime.problem.formulas import Provider, flat_provider
 from pinngen.runtime.problem.records import Formula
-from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.solve.discrete import lean_arithmetic
 from pinngen.runtime.solve.driver import Adaptive, adapt
 from pinngen.runtime.solve.refining import offer_constant
 from pinngen.runtime.space.trees.partition import UnsuitedError
+from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.space.trees.tree import Array
 
 JUMP = 0.1  # of a field's scale, between the walls of one tiny piece
@@ -41,14 +39,18 @@ def climb_weakly(session: Session, method: Callable[[Session], Adaptive]) -> End
     # Least squares would answer a corner with a smooth and wrong field, and take long over it.
     usable = accuracy.verdict(1.0) != "failed" and accuracy.estimate > NEAR_ROUNDING
     spent = ending.stop in (Stop.TOO_COSTLY, Stop.TOO_LARGE)
-    return replace(ending, final=ending.final or spent or (usable and ending.stop is not Stop.PASSED_ON))
+    return replace(
+        ending, final=ending.final or spent or (usable and ending.stop is not Stop.PASSED_ON)
+    )
 
 
 def given_data(
     session: Session, shape: Shape, more: Sequence[tuple[Formula, Formula | None]] = ()
 ) -> tuple[list[tuple[Formula, Formula | None]], Provider]:
     """The formulas that vary in space, each with its place, and a flat state to read them in."""
-    equations = [(term.residual, term.where) for term in shape.problem.terms if term.kind == "equation"]
+    equations = [
+        (term.residual, term.where) for term in shape.problem.terms if term.kind == "equation"
+    ]
     flat = flat_provider((session.scales.offset + session.scales.scale / 2).tolist())
     return [entry for entry in (*equations, *more) if shape.varies(entry[0])], flat
 
@@ -58,7 +60,7 @@ def describe_tree(space: Space) -> str:
     return f"{len(space.parts.degree):,} cells of degree {low}" + f" to {high}" * int(high > low)
 
 
-def check_cover(system: WeakSystem, tangent: Tangent) -> None:
+def check_cover(system: WeakSystem) -> None:
     """On an axis of revolution, a wall has no area and needs no condition."""
     parts, shape = system.space.parts, system.shape
     conducts = np.tile(np.equal(system.roles, "diffused"), (len(parts.axis), 1))
@@ -83,4 +85,6 @@ def jump_pieces(system: WeakSystem, point: Tensor, scales: Tensor, tolerance: fl
     np.maximum.at(most, (parts.sides[faces], fields[:, None]), values[:, None])
     jumps = np.flatnonzero((most - least > JUMP).any(axis=1)[:-1] & tiny)
     centres = (pieces.lows + pieces.widths / 2) / lengths
-    return np.flatnonzero((abs(centres[:, None] - centres[jumps]) < tolerance).all(axis=2).any(axis=1))
+    return np.flatnonzero(
+        (abs(centres[:, None] - centres[jumps]) < tolerance).all(axis=2).any(axis=1)
+    )

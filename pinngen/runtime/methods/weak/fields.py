@@ -40,6 +40,13 @@ def change_weights(space: Space, scales: Tensor) -> Tensor:
     return shares.clamp(min=0.01 / len(space.piece_modes)).sqrt() / scales[:, None]
 
 
+def blend(shares: Array, stacked: Tensor) -> Tensor:
+    """Sums over the first axis."""
+    return (stacked.new_tensor(shares) @ stacked.flatten(1)).view(
+        *shares.shape[:-1], *stacked.shape[1:]
+    )
+
+
 def is_finite(weights: Tensor) -> bool:
     return bool(weights.sum().isfinite())
 
@@ -58,10 +65,15 @@ def held_against(space: Space, weights: Tensor, natural: Tensor, target: float) 
 def given_values(space: Space, formulas: Mapping[int, Formula], otherwise: Tensor) -> Tensor:
     """`(fields, points)`, from formulas for some unknowns, and else each field's level."""
     shape, points = space.shape, space.points
-    values, regions = otherwise[:, None].repeat(1, len(points)), space.parts.region[space.piece_of_point]
+    values, regions = (
+        otherwise[:, None].repeat(1, len(points)),
+        space.parts.region[space.piece_of_point],
+    )
     for unknown, formula in formulas.items():
         rows = space.tensor(np.flatnonzero(regions == unknown % shape.regions))
-        values[unknown // shape.regions, rows] = apply_formula(shape.problem, formula, points[rows], {})
+        values[unknown // shape.regions, rows] = apply_formula(
+            shape.problem, formula, points[rows], {}
+        )
     return values
 
 
@@ -71,21 +83,35 @@ def transferred(old: Space, weights: Tensor, new: Space) -> Tensor:
     cells = old.tree.locate(places.cpu().numpy())
     own = old.parts.piece_in[cells, new.parts.region[new.piece_of_point]]
     boxed, degree = old.boxed(weights.reshape(-1, weights.shape[-1])), int(old.parts.degree.max())
-    unit = ((places - old.tensor(pieces.lows[own])) / old.tensor(pieces.widths[own])).clamp(-0.2, 1.2)
+    unit = ((places - old.tensor(pieces.lows[own])) / old.tensor(pieces.widths[own])).clamp(
+        -0.2, 1.2
+    )
     size, index = MOST_ENTRIES // 2 // boxed[0].numel() + 1, old.tensor(own)
     parts = [
         (boxed[some] * mode_table(there, degree)[:, None]).sum(dim=2)
-        for some, there in zip(index.split(size), unit.split(size), strict=True)
+        for some, there in zip(torch.split(index, size), torch.split(unit, size), strict=True)
     ]
     values = torch.cat(parts).T * old.tensor(own != NONE)
     return new.projected(values.contiguous()).view(*weights.shape[:-1], -1)
 
 
-def epoch_of(space: Space, shapes: Tensor, edges: Array, amplitudes: Tensor, hidden: Array) -> Epoch:
+def epoch_of(
+    space: Space, shapes: Tensor, edges: Array, amplitudes: Tensor, hidden: Array
+) -> Epoch:
     """`shapes` is `(shapes, fields, weights)`."""
     parts, boxed = space.parts, space.boxed(shapes)
     pieces, piece_in = parts.pieces, parts.piece_in[:-1, :-1]
-    return Epoch(space.tree, piece_in, pieces.lows, pieces.widths, parts.degree, boxed, edges, amplitudes, hidden)
+    return Epoch(
+        space.tree,
+        piece_in,
+        pieces.lows,
+        pieces.widths,
+        parts.degree,
+        boxed,
+        edges,
+        amplitudes,
+        hidden,
+    )
 
 
 def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
@@ -95,7 +121,9 @@ def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
     for field, index in problem.weak.gauges.items():
         term = problem.terms[index]
         generator = torch.Generator(times.device).manual_seed(0)
-        places = sample_term(problem, term, GAUGE_POINTS if set(term.free) - {problem.time} else 1, generator)
+        places = sample_term(
+            problem, term, GAUGE_POINTS if set(term.free) - {problem.time} else 1, generator
+        )
         points = places.repeat(len(times), 1)
         if problem.time is not None:
             points[:, problem.time] = times.repeat_interleave(len(places))
@@ -103,14 +131,18 @@ def gauge_shifts(problem: Problem, model: TreeModel, times: Tensor) -> Tensor:
         def raised(points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
             return [values + 1 for values in model.derivatives(points, jets)]
 
-        here, above = (evaluate(problem, term.residual, f, points) for f in (model.derivatives, raised))
+        here, above = (
+            evaluate(problem, term.residual, f, points) for f in (model.derivatives, raised)
+        )
         shifts[:, field] = (here / (here - above)).view(len(times), -1).mean(dim=1)
     return shifts
 
 
 def steady_model(space: Space, weights: Tensor, hidden: Array = NOWHERE) -> TreeModel:
     problem, edges = space.shape.problem, np.array([0.0, 1.0])
-    return TreeModel(problem, [epoch_of(space, weights[None], edges, weights.new_ones(1, 1, 1), hidden)])
+    return TreeModel(
+        problem, [epoch_of(space, weights[None], edges, weights.new_ones(1, 1, 1), hidden)]
+    )
 
 
 def levelled(space: Space, weights: Tensor) -> Tensor:

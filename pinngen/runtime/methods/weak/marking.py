@@ -15,7 +15,10 @@ from pinngen.runtime.space.trees.tree import Array, Tree
 DEGREES = {2: np.array([4, 6, 8, 11, 14]), 3: np.array([4, 5, 6, 8, 10])}
 DIGITS_AT_DEGREE = {2: (4.5, 9.0), 3: (5.0,)}  # from which the first tree has the next degree
 HIGHEST_CUT = {2: 11, 3: 8}  # beyond this, a cut piece's polynomials cannot be told apart
-SMOOTH = {2: 0.45, 3: 0.6}  # a decay with each degree below which a higher one pays more than smaller cells
+SMOOTH = {
+    2: 0.45,
+    3: 0.6,
+}  # a decay with each degree below which a higher one pays more than smaller cells
 MOST_RUNGS = 2  # of `DEGREES`, in one round
 SPLIT_SHARE, CORNER_SHARE = 0.3, 0.1  # of the axis that holds most of a tail
 LEANING = 0.12  # how far to one end a tail lies, for a singularity there
@@ -32,7 +35,11 @@ class Marking:
         wanted = 3.5 + digits if self.axes == 2 else 2.5 + 0.7 * digits
         self.highest = int(self.rung_at(wanted))
         if only_degree:
-            self.ladder, self.first, self.highest = np.array([only_degree]), only_degree, only_degree
+            self.ladder, self.first, self.highest = (
+                np.array([only_degree]),
+                only_degree,
+                only_degree,
+            )
 
     def rung_at(self, degrees: Array | float) -> Array:
         return np.asarray(self.ladder[self.ladder[:-1].searchsorted(degrees)])
@@ -44,15 +51,21 @@ class Marking:
         """`(pieces, axes, ends)`."""
         parts, tree, walls = space.parts, space.tree, self.shape.form.walls
         ends = np.stack([tree.lows[parts.cell], tree.highs[parts.cell]], axis=2)
-        kinds = OTHER * np.stack([np.isin(ends[:, a], self.planes[a]) for a in range(self.axes)], axis=1)
+        kinds = OTHER * np.stack(
+            [np.isin(ends[:, a], self.planes[a]) for a in range(self.axes)], axis=1
+        )
         faces = np.flatnonzero(parts.outer & ~parts.curved)
-        held = np.array([*(bool(wall.value) for wall in walls), False])[parts.walls[faces]].any(axis=1)
+        held = np.array([*(bool(wall.value) for wall in walls), False])[parts.walls[faces]].any(
+            axis=1
+        )
         sides = parts.sides[faces]
-        kinds[sides.max(axis=1), parts.axis[faces], sides.argmin(axis=1)] = np.where(held, HELD, NATURAL)
+        kinds[sides.max(axis=1), parts.axis[faces], sides.argmin(axis=1)] = np.where(
+            held, HELD, NATURAL
+        )
         return np.asarray(kinds)
 
     def sharp_corners(self, space: Space) -> Array:
-        """`(pieces, axes, axes)`: whether two of a piece's sides meet where a singularity is likely."""
+        """`(pieces, axes, axes)`: whether two sides meet where a singularity is likely."""
         kinds = self.side_kinds(space)
         one, other = kinds[:, :, None, :, None], kinds[:, None, :, None]
         sharp = (one != INNER) & (other != INNER) & ((one != other) | (one == OTHER))
@@ -77,26 +90,48 @@ class Marking:
             sharp = ((one != other) | (one == OTHER)) & (caused > held)[own, None, None]
             found = (one != INNER) & (other != INNER) & (sharp | (decay > SMOOTH[2])[:, None, None])
             if self.axes == 3:  # nothing varies fast along a singular edge
-                found &= (across[:, [a, b]].min(axis=1) > CORNER_SHARE * across.max(axis=1))[:, None, None]
+                found &= (across[:, [a, b]].min(axis=1) > CORNER_SHARE * across.max(axis=1))[
+                    :, None, None
+                ]
             corners[:, a] |= found.any(axis=2)
             corners[:, b] |= found.any(axis=1)
-        cornered = corners.any(axis=(1, 2))
-        layers = (kinds != INNER) & (leaning[..., None] == [-1, 1]) & (decay > 1.5 * SMOOTH[2])[:, None, None]
+        cornered = np.asarray(corners.any(axis=(1, 2)))
+        layers = (
+            (kinds != INNER)
+            & (leaning[..., None] == [-1, 1])
+            & (decay > 1.5 * SMOOTH[2])[:, None, None]
+        )
         ends = np.where(cornered[:, None, None], corners, layers)
         ends &= ~ends.all(axis=2, keepdims=True) | (leaning[..., None] != [1, -1])
-        top = np.where(parts.pieces.whole[own], self.highest, min(self.highest, HIGHEST_CUT[self.axes]))
+        top = np.where(
+            parts.pieces.whole[own], self.highest, min(self.highest, HIGHEST_CUT[self.axes])
+        )
         # A wall's curve sets a length of its own, which the weights of a large piece hide.
         bent = ~parts.pieces.whole[own] & (caused[own] > BENT_EXCESS)
         smooth = (decay < SMOOTH[self.axes]) & ~cornered & (degree < top) & ~bent
         halve = (shares >= SPLIT_SHARE) & ~(smooth | cornered)[:, None]
         ends &= (halve | cornered[:, None])[..., None]
         # The error that a piece causes falls twice as fast as that which it holds.
-        wanted = degree + np.log(np.maximum(held, np.sqrt(caused))[own]) / -np.log(decay.clip(1e-3, 0.9))
-        limit = self.ladder[(self.ladder.searchsorted(degree) + MOST_RUNGS).clip(max=len(self.ladder) - 1)]
+        wanted = degree + np.log(np.maximum(held, np.sqrt(caused))[own]) / -np.log(
+            decay.clip(1e-3, 0.9)
+        )
+        limit = self.ladder[
+            (self.ladder.searchsorted(degree) + MOST_RUNGS).clip(max=len(self.ladder) - 1)
+        ]
         raised = np.where(smooth, np.minimum(self.rung_at(wanted), np.minimum(limit, top)), degree)
         levels = np.ceil(np.log(excess[own]) / np.log(GAIN_PER_LEVEL[self.axes])).astype(int)
         levels = np.where(cornered, levels.clip(1, MOST_LEVELS[self.axes]), 1)
-        return refined(self.shape, space.tree, Marks(cells, raised, halve, ends, levels), self.ladder[0])
+        return refined(
+            self.shape, space.tree, Marks(cells, raised, halve, ends, levels), self.ladder[0]
+        )
+
+
+def excesses(squares: Array, caused: Array, wanted: float) -> tuple[Array, Array]:
+    """By what factors the errors that pieces hold and cause must fall. The first add up in
+    squares, and the second plainly."""
+    return np.sqrt(squares / threshold_for(squares, wanted**2)), caused / threshold_for(
+        caused, wanted
+    )
 
 
 def threshold_for(errors: Array, allowed: float) -> float:
@@ -105,4 +140,8 @@ def threshold_for(errors: Array, allowed: float) -> float:
     # Those above it are taken to fall to it.
     totals = rising.cumsum() + rising * np.arange(len(rising))[::-1]
     kept = int(totals.searchsorted(allowed))
-    return float(allowed - rising[:kept].sum()) / (len(rising) - kept) if kept < len(rising) else math.inf
+    return (
+        float(allowed - rising[:kept].sum()) / (len(rising) - kept)
+        if kept < len(rising)
+        else math.inf
+    )

@@ -11,7 +11,6 @@ from pinngen.runtime.space.trees.polynomials import exponents
 from pinngen.runtime.space.trees.tree import Array
 
 
-
 @dataclass(frozen=True)
 class Tails:
     """For each piece, against the fields' scales."""
@@ -34,7 +33,10 @@ class Tails:
             own = own.reshape(*own.shape[:2], len(group.pieces), group.modes)
             for field, role in enumerate(roles):
                 # A multiplier has a degree less, and its lowest is no sign of smoothness.
-                below, values = group.degree - (role == "multiplier") - orders.sum(axis=1), own[:, field]
+                below, values = (
+                    group.degree - (role == "multiplier") - orders.sum(axis=1),
+                    own[:, field],
+                )
                 squares, high = np.square(values).mean(axis=0), (below == 0) | (below == 1)
                 shells[:, group.pieces] += ((below == np.c_[0:4]) & orders.any(axis=1)) @ squares.T
                 along[group.pieces] += squares @ (orders * high[:, None]) ** 2
@@ -62,7 +64,9 @@ def extrapolated(shells: Array) -> tuple[Array, Array]:
 def raisings(degree: int, axes: int) -> tuple[Array, ...]:
     """Each mode, an axis, and the mode with one degree more along that."""
     orders = exponents(degree, axes)
-    return np.nonzero((orders[:, None, None] + np.eye(axes, dtype=int)[:, None] == orders).all(axis=3))
+    return np.nonzero(
+        (orders[:, None, None] + np.eye(axes, dtype=int)[:, None] == orders).all(axis=3)
+    )
 
 
 def by_piece(space: Space, values: Tensor) -> Array:

@@ -60,7 +60,10 @@ def bernstein(nodes: Array, degree: int) -> Array:
     powers = np.arange(degree + 1)
     rising, falling = (np.ones((*nodes.shape, degree + 1)) for _ in range(2))
     for n in powers[1:]:
-        rising[..., n], falling[..., n] = rising[..., n - 1] * nodes, falling[..., n - 1] * (1 - nodes)
+        rising[..., n], falling[..., n] = (
+            rising[..., n - 1] * nodes,
+            falling[..., n - 1] * (1 - nodes),
+        )
     return np.asarray(rising * falling[..., ::-1] * [math.comb(degree, n) for n in powers])
 
 
@@ -111,22 +114,31 @@ def packed(polynomials: Array, active: Array) -> Array:
 def outlook(polynomials: Array, steady: float, upright: bool) -> tuple[Array, Array, Array]:
     """For each box: whether its surfaces are graphs, along which axis, and else where to halve.
     If they may be `upright`, a surface that runs along the axis will do too."""
-    axes, rows, active = polynomials.ndim - 2, np.arange(len(polynomials)), changing_sign(polynomials)
+    axes, rows, active = (
+        polynomials.ndim - 2,
+        np.arange(len(polynomials)),
+        changing_sign(polynomials),
+    )
     slopes = [np.diff(polynomials, axis=2 + axis) for axis in range(axes)]
     low, high = (np.stack(ends, axis=2) for ends in zip(*map(extremes, slopes), strict=True))
     least, most = np.maximum(low, -high), np.maximum(high, -low)
     size = most.max(axis=2, keepdims=True).clip(1e-300)
     flat = (most <= 2) & (most < size)
-    fine = (np.where(flat, upright, least > steady * most) | ~active[..., None]).all(axis=1)
+    fine: Array = np.where(flat, upright, least > steady * most) | ~active[..., None]
+    fine = np.asarray(fine.all(axis=1))
     steepness = np.where(active[..., None], np.where(flat, 1e-3, most / size), 1.0).min(axis=1)
     height = (steepness + 2 * fine).argmax(axis=1)
     if polynomials.shape[-1] < 3:
-        return fine.any(axis=1), height, height
+        return np.asarray(fine.any(axis=1)), height, height
     bends = np.array(
         [[extremes(abs(np.diff(slope, axis=2 + a)))[1] for a in range(axes)] for slope in slopes]
     )[height, :, rows]
     against = np.where(active & ~flat[rows, :, height], most[rows, :, height], np.inf)
-    return fine.any(axis=1), height, (bends / against.clip(1e-300)[:, None]).max(axis=2).argmax(axis=1)
+    return (
+        np.asarray(fine.any(axis=1)),
+        height,
+        (bends / against.clip(1e-300)[:, None]).max(axis=2).argmax(axis=1),
+    )
 
 
 @dataclass(frozen=True)
@@ -159,7 +171,9 @@ class Parts:
         lows, widths = self.lows[panels.owner, None], self.widths[panels.owner, None]
         scale = widths.prod(axis=2)
         scale = scale if panels.weights.ndim == 2 else scale[..., None] / widths
-        return Panels(self.owner[panels.owner], lows + widths * panels.points, panels.weights * scale)
+        return Panels(
+            self.owner[panels.owner], lows + widths * panels.points, panels.weights * scale
+        )
 
 
 def graphs(polynomials: Array, first_only: bool = False) -> tuple[Parts, Array]:
@@ -175,7 +189,9 @@ def graphs(polynomials: Array, first_only: bool = False) -> tuple[Parts, Array]:
         heights.append(height[fine])
         if fine.all():
             break
-        by_axis = ((axis, parts[~fine & (halving == axis)]) for axis in set(halving[~fine].tolist()))
+        by_axis = (
+            (axis, parts[~fine & (halving == axis)]) for axis in set(halving[~fine].tolist())
+        )
         parts = Parts.joined([half for axis, some in by_axis for half in some.halves(axis)])
     return Parts.joined(done), np.concatenate(heights)
 
@@ -222,7 +238,9 @@ def crossing(first: Array, second: Array) -> Array:
     """The second polynomial on the first one's surface, as a polynomial on the base."""
     axes = first.ndim - 2
     grid = all_pairings([fitting_nodes(CURVED_DEGREE)] * axes)
-    lines = on_lines(np.stack([first, second], axis=1), np.broadcast_to(grid, (len(first), *grid.shape)))
+    lines = on_lines(
+        np.stack([first, second], axis=1), np.broadcast_to(grid, (len(first), *grid.shape))
+    )
     powers = lines[:, :, 1] @ to_powers(lines.shape[-1] - 1).T
     values = value_and_slope(powers, roots(lines[:, :, 0], reach=4.0))[0]
     return fitted(values.reshape(-1, *[CURVED_DEGREE + 1] * axes), axes)
@@ -239,10 +257,14 @@ def base_panels(
     for rows, crossed in (np.flatnonzero(~several), False), (np.flatnonzero(several), True):
         own = ends[rows]
         if crossed and len(rows):
-            own, some = along_each(refit(own.shape[-1] - 1, CURVED_DEGREE), own, axes), polynomials[rows]
+            own, some = (
+                along_each(refit(own.shape[-1] - 1, CURVED_DEGREE), own, axes),
+                polynomials[rows],
+            )
             rises = extremes(abs(some[..., -1] - some[..., 0]))[1]
             meetings = [
-                crossing(some[:, a], some[:, b]).T * (active[rows, a] & active[rows, b] & (rises[:, a] > 2))
+                crossing(some[:, a], some[:, b]).T
+                * (active[rows, a] & active[rows, b] & (rises[:, a] > 2))
                 for a, b in pairs
             ]
             own = np.concatenate([own, np.stack([m.T for m in meetings], axis=1)], axis=1)

@@ -77,7 +77,9 @@ def first_tree(shape: Shape, planes: Sequence[Array], degree: int) -> Tree:
         widths = tree.widths[cells] * units
         longest = widths.max(axis=1)
         chosen = (longest > LONGEST_CELL * widths.min(axis=1)) | (len(cells) < FIRST_CELLS[axes])
-        if not (chosen := chosen & (longest > 0.05) & (longest > 0.6 * longest[chosen].max(initial=0))).any():
+        if not (
+            chosen := chosen & (longest > 0.05) & (longest > 0.6 * longest[chosen].max(initial=0))
+        ).any():
             break
         tree = tree.halved(cells[chosen], widths[chosen].argmax(axis=1))
     if len(corners := shape.starts[shape.sharp]):
@@ -100,7 +102,10 @@ def following_surfaces(shape: Shape, tree: Tree) -> Tree:
         chosen, first = np.unique(rows[~fine], return_index=True)
         if not len(chosen):
             break
-        tree, cells = tree.halved(cells[chosen], axis[~fine][first]), len(tree) + np.arange(2 * len(chosen))
+        tree, cells = (
+            tree.halved(cells[chosen], axis[~fine][first]),
+            len(tree) + np.arange(2 * len(chosen)),
+        )
     return tree
 
 
@@ -118,22 +123,46 @@ def resolving(
     highest = (fitting_matrix(count - 1) * np.sqrt(mean_squares(count - 1))[:, None])[-2:]
     for _ in range(RESOLVING_ROUNDS if data else 0):
         cells = tree.cells
-        points, volumes = Frames.between(tree.lows[cells], tree.highs[cells]).at(unit), tree.widths[cells].prod(axis=1)
-        flat, tails = torch.from_numpy(shape.embedded(points.reshape(-1, axes))), np.zeros((len(cells), axes))
+        points, volumes = (
+            Frames.between(tree.lows[cells], tree.highs[cells]).at(unit),
+            tree.widths[cells].prod(axis=1),
+        )
+        flat, tails = (
+            torch.from_numpy(shape.embedded(points.reshape(-1, axes))),
+            np.zeros((len(cells), axes)),
+        )
         for formula, test in data:
-            values = evaluate(shape.problem, formula, provider, flat).numpy().reshape(len(cells), -1)
-            inside = shape.values(test, points) * weights if test else weights * np.ones_like(values)
+            values = (
+                evaluate(shape.problem, formula, provider, flat).numpy().reshape(len(cells), -1)
+            )
+            inside = (
+                shape.values(test, points) * weights if test else weights * np.ones_like(values)
+            )
             squares = (np.nan_to_num(values) ** 2 * inside).sum(axis=1)
             grid = values.reshape(-1, *[count] * axes)
-            own = [np.square(grid.swapaxes(1 + a, -1) @ highest.T).reshape(len(cells), -1).mean(axis=1) for a in range(axes)]
+            own = [
+                np.square(grid.swapaxes(1 + a, -1) @ highest.T).reshape(len(cells), -1).mean(axis=1)
+                for a in range(axes)
+            ]
             # What lies in a hole may be anything, so no cell counts for more than its inside holds.
-            own = np.minimum(2 * np.nan_to_num(own, nan=0.0) * inside.sum(axis=1), squares) * volumes
+            own = (
+                np.minimum(2 * np.nan_to_num(own, nan=0.0) * inside.sum(axis=1), squares) * volumes
+            )
             tails = np.maximum(tails, own.T / (squares @ volumes + 1e-300))
         rough = tails > max(share**2 / len(cells), tails.max() / 1e3)
         rough &= tails > tails.max(axis=1, keepdims=True) / 10
-        if tails.sum() < share**2 or len(cells) + (2 ** rough.sum(axis=1) - 1).sum() > MOST_RESOLVING_CELLS:
+        if (
+            tails.sum() < share**2
+            or len(cells) + (2 ** rough.sum(axis=1) - 1).sum() > MOST_RESOLVING_CELLS
+        ):
             break
-        marks = Marks(cells, tree.degree[cells], rough, np.zeros((*rough.shape, 2), bool), np.ones(len(cells), int))
+        marks = Marks(
+            cells,
+            tree.degree[cells],
+            rough,
+            np.zeros((*rough.shape, 2), bool),
+            np.ones(len(cells), int),
+        )
         tree = refined(shape, tree, marks, 0)
     return tree
 
@@ -159,12 +188,19 @@ def refined(shape: Shape, tree: Tree, marks: Marks, corner_degree: int) -> Tree:
             # A singularity has no direction, so its cell should be no sliver.
             graded = (low | high) & (widths[:, axis] > (widths * ends.any(axis=2)).max(axis=1) / 3)
             graded &= (level < levels) & ((ends.any(axis=2).sum(axis=1) > 1) | (level == 0))
-            chosen = (graded | (halve[:, axis] & (level == 0))) & (share * widths[:, axis] > SMALLEST * length)
+            chosen = (graded | (halve[:, axis] & (level == 0))) & (
+                share * widths[:, axis] > SMALLEST * length
+            )
             at = tree.lows[cells, axis] + (0.5 + (0.5 - share) * (1 * high - low)) * widths[:, axis]
             count, lower = int(chosen.sum()), len(tree) + 2 * np.arange(chosen.sum())
             tree = tree.split(cells[chosen], 0 * lower + axis, at[chosen])
             rows = np.concatenate([np.flatnonzero(~chosen), *[np.flatnonzero(chosen)] * 2])
-            cells, halve, ends, levels = np.concatenate([cells[~chosen], lower, lower + 1]), halve[rows], ends[rows], levels[rows]
+            cells, halve, ends, levels = (
+                np.concatenate([cells[~chosen], lower, lower + 1]),
+                halve[rows],
+                ends[rows],
+                levels[rows],
+            )
             first = len(rows) - 2 * count
             ends[first : first + count, axis, 1] = ends[first + count :, axis, 0] = False
             if level or not halve[:, axis + 1 :].any():

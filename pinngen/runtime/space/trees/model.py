@@ -89,7 +89,9 @@ class Tables(nn.Module):
         axes = [problem.axes[axis] for axis in self.space]
         arrays |= {
             "seams": arrays["starts"][1:],
-            "corners": np.kron(np.c_[[*NUDGES]], all_pairings([[a.length, -a.length] for a in axes])),
+            "corners": np.kron(
+                np.c_[[*NUDGES]], all_pairings([[a.length, -a.length] for a in axes])
+            ),
             "orders": exponents(self.degree, len(axes)).T,
             "norms": mean_squares(self.degree) ** -0.5,
             "origin": np.array([axis.low for axis in axes]),
@@ -128,31 +130,50 @@ class Tables(nn.Module):
             places = places - turns.masked_fill(self.periods == 0, 0) * self.periods
         return places, marks_below(self.seams, points[:, self.time or 0])
 
-    def lines(self, nodes: Tensor, widths: Tensor, degree: int, orders: set[int]) -> dict[int, Tensor]:
+    def lines(
+        self, nodes: Tensor, widths: Tensor, degree: int, orders: set[int]
+    ) -> dict[int, Tensor]:
         values = legendre_layer(2 * nodes - 1, degree)
         return {
-            order: values @ values.new_tensor(derivative_matrix(degree, order)) * (2 / widths[..., None]) ** order
+            order: values
+            @ values.new_tensor(derivative_matrix(degree, order))
+            * (2 / widths[..., None]) ** order
             if order
             else values
             for order in orders
         }
 
     def read(
-        self, points: Tensor, places: Tensor, windows: Tensor, pieces: Tensor, derivatives: Sequence[tuple[int, ...]]
+        self,
+        points: Tensor,
+        places: Tensor,
+        windows: Tensor,
+        pieces: Tensor,
+        derivatives: Sequence[tuple[int, ...]],
     ) -> list[Tensor]:
         """Each derivative of every field, by the polynomials of one piece for each point."""
         widths = self.widths[pieces]
         unit = ((places - self.lows[pieces]) / widths).clamp(-2 * NEAR_BOX, 1 + 2 * NEAR_BOX)
         wanted = {orders[axis] for orders in derivatives for axis in self.space}
-        lines = {k: line * self.norms for k, line in self.lines(unit, widths, self.degree, wanted).items()}
-        shapes, rates = self.shapes[pieces], {0 if self.time is None else own[self.time] for own in derivatives}
+        lines = {
+            k: line * self.norms
+            for k, line in self.lines(unit, widths, self.degree, wanted).items()
+        }
+        shapes, rates = (
+            self.shapes[pieces],
+            {0 if self.time is None else own[self.time] for own in derivatives},
+        )
         if self.time is None:
             weights = {0: shapes[:, 0]}
         else:
             spans, degree = self.spans[windows], self.amplitudes.shape[1] - 1
-            in_time = self.lines((points[:, self.time] - self.starts[windows]) / spans, spans, degree, rates)
+            in_time = self.lines(
+                (points[:, self.time] - self.starts[windows]) / spans, spans, degree, rates
+            )
             weights = {
-                rate: (line[:, None] @ self.amplitudes[windows] @ shapes.flatten(2)).view(-1, *shapes.shape[2:])
+                rate: (line[:, None] @ self.amplitudes[windows] @ shapes.flatten(2)).view(
+                    -1, *shapes.shape[2:]
+                )
                 for rate, line in in_time.items()
             }
         found = []
@@ -163,7 +184,9 @@ class Tables(nn.Module):
             )
             for other in others:
                 first = first * other
-            found.append((weights[0 if self.time is None else orders[self.time]] * first[:, None]).sum(dim=2))
+            found.append(
+                (weights[0 if self.time is None else orders[self.time]] * first[:, None]).sum(dim=2)
+            )
         return found
 
     @property
@@ -175,7 +198,10 @@ class Tables(nn.Module):
 
     def values(self, points: Tensor) -> Tensor:
         places, windows = self.split(points)
-        pieces, value = self.nearest_pieces(places.detach(), self.roots[windows]), (0,) * points.shape[1]
+        pieces, value = (
+            self.nearest_pieces(places.detach(), self.roots[windows]),
+            (0,) * points.shape[1],
+        )
         found = [self.read(points, places, windows, own, [value])[0] for own in pieces.unbind(1)]
         return (torch.stack(found, dim=2) * (pieces != NONE)[:, None]).flatten(1)
 
@@ -189,7 +215,9 @@ class TreeModel(Model, kind="TreeModel"):
 
     def forward(self, points: Tensor) -> Tensor:
         unknowns = range(self.tables.shapes.shape[2] * self.tables.regions)
-        return torch.stack(self.derivatives(points, [Jet(u, (0,) * points.shape[1]) for u in unknowns]), 1)
+        return torch.stack(
+            self.derivatives(points, [Jet(u, (0,) * points.shape[1]) for u in unknowns]), 1
+        )
 
     def traceable(self) -> nn.Module:
         return self.tables
@@ -203,22 +231,36 @@ class TreeModel(Model, kind="TreeModel"):
         pieces = tables.piece_in[tables.cell_of(plain, roots)]
         regions = sorted({jet.unknown % tables.regions for jet in jets})
         if tables.regions > 1:  # a point well inside its cell has no other
-            lost = (tables.beyond(pieces, plain).amin(dim=1).abs() < 1e-3) | (pieces == NONE).all(dim=1)
+            lost = (tables.beyond(pieces, plain).amin(dim=1).abs() < 1e-3) | (pieces == NONE).all(
+                dim=1
+            )
         else:
             lost = tables.beyond(pieces, plain)[:, 0] > NEAR_BOX
         if lost.any():
             pieces[lost] = tables.nearest_pieces(plain[lost], roots[lost])
         # All materials at once, each at the points where it has a piece.
         rows, own = (pieces[:, regions] != NONE).nonzero(as_tuple=True)
-        derivatives, chosen = list(dict.fromkeys(jet.orders for jet in jets)), pieces[:, regions][rows, own]
+        derivatives, chosen = (
+            list(dict.fromkeys(jet.orders for jet in jets)),
+            pieces[:, regions][rows, own],
+        )
         parts = [
-            torch.stack(tables.read(points[some], places[some], windows[some], there, derivatives), dim=1)
-            for some, there in zip(rows.split(tables.chunk), chosen.split(tables.chunk), strict=True)
+            torch.stack(
+                tables.read(points[some], places[some], windows[some], there, derivatives), dim=1
+            )
+            for some, there in zip(
+                torch.split(rows, tables.chunk), torch.split(chosen, tables.chunk), strict=True
+            )
         ]
         found = points.new_zeros(len(points), len(regions), *parts[0].shape[1:])
         found = found.index_put((rows, own), torch.cat(parts))
         return [
-            found[:, regions.index(jet.unknown % tables.regions), derivatives.index(jet.orders), jet.unknown // tables.regions]
+            found[
+                :,
+                regions.index(jet.unknown % tables.regions),
+                derivatives.index(jet.orders),
+                jet.unknown // tables.regions,
+            ]
             for jet in jets
         ]
 
@@ -226,13 +268,19 @@ class TreeModel(Model, kind="TreeModel"):
         parts, time = [], problem.time
         # Many epochs are shown by a few of them, each of which stands for the time up to the next.
         shown = self.epochs[:: -(-len(self.epochs) // MOST_SLABS)]
-        for epoch, end in zip(shown, [*(e.edges[0] for e in shown[1:]), self.epochs[-1].edges[-1]], strict=True):
+        for epoch, end in zip(
+            shown, [*(e.edges[0] for e in shown[1:]), self.epochs[-1].edges[-1]], strict=True
+        ):
             nodes, regions = np.nonzero(epoch.piece_in != NONE)
             pieces = epoch.piece_in[nodes, regions]
             kept = ~np.isin(pieces, epoch.hidden)
             nodes, pieces = nodes[kept], pieces[kept]
-            lows = np.maximum(epoch.tree.lows[nodes], (epoch.lows - NEAR_BOX * epoch.widths)[pieces])
-            highs = np.minimum(epoch.tree.highs[nodes], (epoch.lows + (1 + NEAR_BOX) * epoch.widths)[pieces])
+            lows = np.maximum(
+                epoch.tree.lows[nodes], (epoch.lows - NEAR_BOX * epoch.widths)[pieces]
+            )
+            highs = np.minimum(
+                epoch.tree.highs[nodes], (epoch.lows + (1 + NEAR_BOX) * epoch.widths)[pieces]
+            )
             columns = lows, highs, (epoch.widths / (epoch.degree[:, None] + 1))[pieces]
             if time is None:
                 return Boxes(*columns)
@@ -241,7 +289,14 @@ class TreeModel(Model, kind="TreeModel"):
                 edges = epoch.edges[first : first + step + 1]
                 last = end if edges[-1] == epoch.edges[-1] else edges[-1]
                 along = edges[0], last, np.diff(edges).mean() / epoch.amplitudes.shape[1]
-                parts.append(Boxes(*(np.insert(c, time, a, axis=1) for c, a in zip(columns, along, strict=True))))
+                parts.append(
+                    Boxes(
+                        *(
+                            np.insert(c, time, a, axis=1)
+                            for c, a in zip(columns, along, strict=True)
+                        )
+                    )
+                )
         return Boxes.joined(parts)
 
     def record(self) -> dict[str, Any]:
@@ -261,22 +316,45 @@ class TreeModel(Model, kind="TreeModel"):
         shape = regions, 1 + timed, count, mode_count(degree, len(space))
         shapes = torch.randn(shape, generator=generator, dtype=torch.float64)
         shapes *= torch.tensor(0.3 ** exponents(degree, len(space)).sum(axis=1))
-        amplitudes = torch.randn(1, 1 + 4 * timed, 1 + timed, generator=generator, dtype=torch.float64)
+        amplitudes = torch.randn(
+            1, 1 + 4 * timed, 1 + timed, generator=generator, dtype=torch.float64
+        )
         along = problem.axes[problem.time or 0]
-        boxes = (array.repeat(regions, axis=0) for array in (tree.lows, tree.widths, tree.degree))
+        lows, widths, degrees = (
+            array.repeat(regions, axis=0) for array in (tree.lows, tree.widths, tree.degree)
+        )
         edges = np.array([along.low, along.high], dtype=float)
-        return cls(problem, [Epoch(tree, np.arange(regions)[None], *boxes, shapes, edges, amplitudes, np.zeros(0, int))])
+        return cls(
+            problem,
+            [
+                Epoch(
+                    tree,
+                    np.arange(regions)[None],
+                    lows,
+                    widths,
+                    degrees,
+                    shapes,
+                    edges,
+                    amplitudes,
+                    np.zeros(0, int),
+                )
+            ],
+        )
 
 
 def stored_epoch(epoch: Epoch) -> dict[str, Any]:
     own = {entry.name: getattr(epoch, entry.name) for entry in fields(epoch)}
-    tree = [torch.tensor(array) for array in own.pop("tree").arrays]
-    return {"tree": tree} | {name: torch.as_tensor(part).cpu().clone() for name, part in own.items()}
+    tree = own.pop("tree").record()
+    return {"tree": tree} | {
+        name: torch.as_tensor(part).cpu().clone() for name, part in own.items()
+    }
 
 
 def restored_epoch(stored: Mapping[str, Any]) -> Epoch:
-    arrays = {k: v.cpu().numpy() for k, v in stored.items() if k not in ("tree", "shapes", "amplitudes")}
-    tree = Tree(*(array.cpu().numpy() for array in stored["tree"]))
+    arrays = {
+        k: v.cpu().numpy() for k, v in stored.items() if k not in ("tree", "shapes", "amplitudes")
+    }
+    tree = Tree.restore(stored["tree"])
     return Epoch(tree=tree, shapes=stored["shapes"], amplitudes=stored["amplitudes"], **arrays)
 
 
@@ -290,5 +368,8 @@ def depth_of(tree: Tree) -> int:
 def padded(tensors: Sequence[Tensor]) -> Tensor:
     """Joined along their first axis, with zeros up to the largest along the others."""
     sizes = np.max([tensor.shape[1:] for tensor in tensors], axis=0)
-    ends = ([n for more in (sizes - tensor.shape[1:])[::-1].tolist() for n in (0, more)] for tensor in tensors)
+    ends = (
+        [n for more in (sizes - tensor.shape[1:])[::-1].tolist() for n in (0, more)]
+        for tensor in tensors
+    )
     return torch.cat(list(map(torch.nn.functional.pad, tensors, ends)))

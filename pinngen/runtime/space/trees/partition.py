@@ -15,7 +15,7 @@ MARGIN = 0.04  # of a cut piece's width, that Gauss points may leave at each end
 
 
 class UnsuitedError(Exception):
-    """The conditions do not cover the walls once, as the weak form needs."""
+    """The weak form cannot tell the answer, so the problem goes on to collocation."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Patches:
 
 def middle_node(panels: Panels, count: int) -> int:
     nodes = panels.weights.shape[1]
-    return count // 2 * (nodes - 1) // (count - 1)
+    return int(count // 2 * (nodes - 1) // (count - 1))
 
 
 class Partition:
@@ -110,7 +110,9 @@ class Partition:
         cells, axis = np.stack([below[met], above[met]], axis=1), axis[met]
         both, rows = np.where(cells == NONE, cells[:, ::-1], cells), np.arange(len(axis))
         lows, highs = tree.lows[both].max(axis=1), tree.highs[both].min(axis=1)
-        at = np.where(cells[:, 0] == NONE, tree.lows[both[:, 1], axis], tree.highs[both[:, 0], axis])
+        at = np.where(
+            cells[:, 0] == NONE, tree.lows[both[:, 1], axis], tree.highs[both[:, 0], axis]
+        )
         lows[rows, axis] = highs[rows, axis] = at
         frames = Frames.between(lows, highs, axis)
         survey = shape.survey(frames)
@@ -132,13 +134,17 @@ class Partition:
         centres, facing = panels.points[:, middle], normals[:, middle]
         step = PROBE * (abs(facing) @ shape.lengths)[:, None] * facing
         probes = centres[:, None] + step[:, None] * [[-1], [1]]
-        wrapped = np.where(shape.periodic, (probes - shape.lows) % shape.lengths + shape.lows, probes)
+        wrapped = np.where(
+            shape.periodic, (probes - shape.lows) % shape.lengths + shape.lows, probes
+        )
         regions = shape.region_at(wrapped.reshape(-1, axes)).reshape(-1, 2)
         sides = self.piece_in[cells, regions]
         rows = np.flatnonzero(sides[:, 0] != sides[:, 1])
         panels, sides, source, facing = panels[rows], sides[rows], source[rows], facing[rows]
         curved, across = source >= len(axis), abs(facing).argmax(axis=1)
-        walls, senses = self.walls_at(centres[rows], probes[rows], sides, np.where(curved, NONE, across))
+        walls, senses = self.walls_at(
+            centres[rows], probes[rows], sides, np.where(curved, NONE, across)
+        )
         rising = np.take_along_axis(facing, across[:, None], axis=1)[:, 0] > 0
         first, faces = label_rows(source, *sides.T, across, rising.astype(int), *walls.T)
         self.sides, self.axis, self.curved = sides[first], across[first], curved[first]
@@ -154,7 +160,10 @@ class Partition:
     ) -> tuple[Array, Array]:
         shape, problem = self.shape, self.shape.problem
         regions = np.where(sides == NONE, NONE, self.region[sides])
-        walls, senses = np.full((len(sides), shape.fields), NONE), np.zeros((len(sides), shape.fields))
+        walls, senses = (
+            np.full((len(sides), shape.fields), NONE),
+            np.zeros((len(sides), shape.fields)),
+        )
         parting = np.flatnonzero(regions[:, 0] != regions[:, 1])
         heights: dict[Formula, Array] = {}
 

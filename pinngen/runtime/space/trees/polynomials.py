@@ -36,7 +36,8 @@ def slope_matrices(degree: int, axes: int) -> Array:
     same = orders[:, None] == orders
     return np.stack(
         [
-            line[np.ix_(orders[:, axis], orders[:, axis])] * np.delete(same, axis, axis=2).all(axis=2)
+            line[np.ix_(orders[:, axis], orders[:, axis])]
+            * np.delete(same, axis, axis=2).all(axis=2)
             for axis in range(axes)
         ]
     )

@@ -66,7 +66,9 @@ class Frames:
         upper = all_pairings([[0, 1]] * self.edges.shape[1])
         edges = self.edges[:, None] * np.where(upper, 1 - NEAR_HALF, NEAR_HALF)[..., None]
         origin = self.at(NEAR_HALF * upper).reshape(-1, self.origin.shape[1])
-        return Frames(self.owner.repeat(len(upper)), origin, edges.reshape(-1, *self.edges.shape[1:]))
+        return Frames(
+            self.owner.repeat(len(upper)), origin, edges.reshape(-1, *self.edges.shape[1:])
+        )
 
     def placed(self, panels: Panels) -> Panels:
         own = self[panels.owner]
@@ -109,12 +111,13 @@ class Shape:
         names = np.arange(len(self.form.levels))
         quadrics = not len(names) or self.fit(names, whole[0 * names], 2)[1].all()
         self.degree = 2 if quadrics else CURVED_DEGREE
-        starts, ends, sharp = [np.zeros((0, 2))], [np.zeros((0, 2))], [np.zeros(0, bool)]
-        for corners in self.form.polygons:
-            steps = np.diff(corners @ [1, 1j], append=corners[0] @ [1, 1j])
-            starts.append(corners), ends.append(np.roll(corners, -1, axis=0))  # type: ignore[func-returns-value]
-            sharp.append(abs(np.angle(steps / np.roll(steps, 1))) > SHARP_TURN)
-        self.starts, self.ends, self.sharp = map(np.concatenate, (starts, ends, sharp))
+        outlines = [np.zeros((0, 2)), *self.form.polygons]
+        self.starts = np.concatenate(outlines)
+        before, self.ends = (
+            np.concatenate([np.roll(o, n, axis=0) for o in outlines]) for n in (1, -1)
+        )
+        turns = ((self.ends - self.starts) @ [1, 1j]) / ((self.starts - before) @ [1, 1j])
+        self.sharp = abs(np.angle(turns)) > SHARP_TURN
 
     def embedded(self, points: Array) -> Array:
         """With the start of time."""
@@ -165,14 +168,18 @@ class Shape:
         """For the surfaces in some boxes: each one's box, polynomial, exactness and name."""
         boxes = Boxes(self.embedded(frames.origin), self.embedded(frames.highs), frames.origin)
         bounds = [bound(self.problem, level, boxes, {}) for level in self.form.levels]
-        apart = [np.broadcast_to((found.low > 0) | (found.high < 0), len(frames)) for found in bounds]
+        apart = [
+            np.broadcast_to((found.low > 0) | (found.high < 0), len(frames)) for found in bounds
+        ]
         if bounds and not np.all(apart):
             names, rows = np.nonzero(np.logical_not(apart))
             yield rows, *self.fit(names, frames[rows], self.degree), names
         if len(self.starts):
             slack = 1e-12 * self.lengths
             lows, highs = np.minimum(self.starts, self.ends), np.maximum(self.starts, self.ends)
-            near = (frames.origin[:, None] <= highs + slack) & (lows <= frames.highs[:, None] + slack)
+            near = (frames.origin[:, None] <= highs + slack) & (
+                lows <= frames.highs[:, None] + slack
+            )
             rows, edges = np.nonzero(near.all(axis=2))
             axes, steps = frames.edges.shape[1], (self.ends - self.starts)[edges]
             grid = frames[rows].at(all_pairings([np.linspace(0, 1, self.degree + 1)] * axes))
@@ -199,7 +206,7 @@ class Shape:
 
     def survey(self, frames: Frames) -> Survey:
         """Of the parts of those boxes through which any surface passes."""
-        found = []
+        found: list[tuple[Frames, Array, Array]] = []
         for left in reversed(range(MOST_HALVINGS)):
             survey, fine = self.look(frames)
             fine |= not left or len(frames) > MOST_BOXES

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 Array: TypeAlias = NDArray[Any]
 
@@ -35,6 +37,13 @@ class Tree:
     def arrays(self) -> list[Array]:
         return [getattr(self, entry.name) for entry in fields(self)]
 
+    def record(self) -> list[Tensor]:
+        return [torch.tensor(array, device="cpu") for array in self.arrays]
+
+    @classmethod
+    def restore(cls, record: Sequence[Tensor]) -> Self:
+        return cls(*(array.cpu().numpy() for array in record))
+
     @cached_property
     def cells(self) -> Array:
         return np.flatnonzero(self.child == NONE)
@@ -49,7 +58,7 @@ class Tree:
         return np.asarray(self.highs[self.child, self.axis])
 
     def split(self, cells: Array, axis: Array, at: Array) -> Self:
-        """The children of the n-th of these cells are the nodes `len(self) + 2 * n` and the next."""
+        """The n-th cell's children are the nodes `len(self) + 2 * n` and the next."""
         lows, highs, child, axes, degree = (
             np.concatenate([array, array[cells.repeat(2)]]) for array in self.arrays
         )
@@ -108,7 +117,9 @@ class Tree:
         nodes, others, across = parents[side], parents[1 - side], parents[2]
         axis, at = self.axis[nodes], self.cuts[nodes]
         parts = [pairs[:, ~inner]]
-        for upper, meets in enumerate((self.lows[others, axis] < at, self.highs[others, axis] > at)):
+        for upper, meets in enumerate(
+            (self.lows[others, axis] < at, self.highs[others, axis] > at)
+        ):
             children = parents[:, np.where(axis == across, upper != side, meets)]
             children[side] = self.child[children[side]] + upper
             parts.append(children)
@@ -121,7 +132,7 @@ def ranks_within(counts: Array) -> Array:
 
 
 def label_rows(*columns: Array) -> tuple[Array, Array]:
-    """For the distinct rows of some integers, in order: the first of each, and each row's number."""
+    """Of the distinct rows of some integers, in order: each one's first, and each row's rank."""
     order = np.lexsort(columns[::-1])
     new = np.zeros(len(order), bool)
     new[:1] = True
@@ -136,7 +147,10 @@ class Members:
     """The rows that belong to each of some owners."""
 
     def __init__(self, owners: Array, count: int) -> None:
-        self.order, self.counts = owners.argsort(kind="stable"), np.bincount(owners, minlength=count)
+        self.order, self.counts = (
+            owners.argsort(kind="stable"),
+            np.bincount(owners, minlength=count),
+        )
         self.starts = self.counts.cumsum() - self.counts
 
     def of(self, owners: Array) -> Array:

@@ -38,7 +38,10 @@ class Recorder:
 
     def compress(self) -> None:
         rows = torch.cat(self.waiting)
-        rest, allowed = rows - rows @ self.shapes.T @ self.shapes, len(self.waiting) * self.precision**2
+        rest, allowed = (
+            rows - rows @ self.shapes.T @ self.shapes,
+            len(self.waiting) * self.precision**2,
+        )
         for _ in range(3):  # each finds seven digits' worth, since a Gram matrix squares them
             squares, mixes = torch.linalg.eigh(rest @ rest.T)
             kept = (squares.cumsum(0) > allowed) & (squares > 1e-12 * squares[-1])
@@ -46,9 +49,13 @@ class Recorder:
                 break
             new = (mixes[:, kept] / squares[kept].sqrt()).T @ rest
             new = new - new @ self.shapes.T @ self.shapes
-            new = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(new @ new.T)[0], new, upper=False)
+            new = torch.linalg.solve_triangular(
+                torch.linalg.cholesky_ex(new @ new.T)[0], new, upper=False
+            )
             self.shapes, rest = torch.cat([self.shapes, new]), rest - rest @ new.T @ new
-        self.amplitudes.append((rows @ self.shapes.T).view(len(self.waiting), len(self.waiting[0]), -1))
+        self.amplitudes.append(
+            (rows @ self.shapes.T).view(len(self.waiting), len(self.waiting[0]), -1)
+        )
         self.waiting = []
 
     def epoch(self, hidden: np.ndarray) -> Epoch:

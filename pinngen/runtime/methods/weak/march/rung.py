@@ -35,7 +35,9 @@ AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that 
 class WeakMarch:
     def climb(self, session: Session) -> Ending:
         ending = climb_weakly(session, Marches)
-        return replace(ending, final=ending.final or ending.stop in (Stop.CANNOT_CONTINUE, Stop.TOO_SENSITIVE))
+        return replace(
+            ending, final=ending.final or ending.stop in (Stop.CANNOT_CONTINUE, Stop.TOO_SENSITIVE)
+        )
 
 
 class Marches(Adaptive):
@@ -44,7 +46,10 @@ class Marches(Adaptive):
     def __init__(self, session: Session) -> None:
         self.session, self.problem, self.shape = session, session.problem, Shape(session.problem)
         self.integrands, self.time = Integrands(self.shape), self.problem.time or 0
-        self.floors, self.stops = natural_scales(session, self.shape.fields)[1], set(self.problem.axes[self.time].breaks)
+        self.floors, self.stops = (
+            natural_scales(session, self.shape.fields)[1],
+            set(self.problem.axes[self.time].breaks),
+        )
         self.target = max(min(AIM * session.options.tolerance, LOOSEST / LOOSER), FINEST)
         self.cuts: list[tuple[np.ndarray, int, float]] = []
         self.done: list[tuple[March, TreeModel]] = []
@@ -52,7 +57,10 @@ class Marches(Adaptive):
 
     def march(self, target: float) -> None:
         digits, axes = -math.log10(target), len(self.shape.axes)
-        degree = min(max(round(2.0 + digits * (0.9 if axes == 2 else 0.6)), 4), HIGHEST_DEGREE[axes])
+        degree = min(
+            max(round(6.0 + 0.4 * digits if axes == 2 else 2.0 + 0.6 * digits), 4),
+            HIGHEST_DEGREE[axes],
+        )
         if self.done and degree <= (last := self.done[-1][0].aim.degree):
             degree = last + 1 if last < HIGHEST_DEGREE[axes] else last - 1
         marking = Marking(self.shape, target, degree)
@@ -60,8 +68,13 @@ class Marches(Adaptive):
         if self.cuts:
             tree = cut_at(self.shape, tree, *map(np.array, zip(*self.cuts, strict=True)))
         remesher = Remesher(marking, len(tree), self.session.options.tolerance)
-        starts = [(formula, self.problem.unknowns[u].region) for (u, _), formula in self.shape.form.starts.items()]
-        tree = resolving(self.shape, tree, *given_data(self.session, self.shape, starts), math.sqrt(target))
+        starts = [
+            (formula, self.problem.unknowns[u].region)
+            for (u, _), formula in self.shape.form.starts.items()
+        ]
+        tree = resolving(
+            self.shape, tree, *given_data(self.session, self.shape, starts), math.sqrt(target)
+        )
         step = FIRST_STEP * self.problem.axes[self.time].length
         if self.done and not self.unseen.places:  # the start is as rough as it was
             looser = self.done[-1][0]
@@ -69,16 +82,30 @@ class Marches(Adaptive):
             tree, shorter = tree.with_degrees(tree.cells, degree), edges[1] - edges[0] < 0.9 * step
             step = (edges[1] - edges[0]) * (target / looser.aim.target) ** (0.8 if shorter else 0.2)
         stages = 4 if digits < 5 else 6 if digits < 9 else 8
-        march = March(self.session, self.integrands, remesher, Aim(target, degree, stages, self.floors, tuple(sorted(self.stops))), tree, step)
+        march = March(
+            self.session,
+            self.integrands,
+            remesher,
+            Aim(target, degree, stages, self.floors, tuple(sorted(self.stops))),
+            tree,
+            step,
+        )
         try:
             march.run()
         except (EndedError, OutOfTimeError, TooLargeError) as error:
             stuck = isinstance(error, EndedError) and error.ending.stop is Stop.CANNOT_CONTINUE
             if stuck and (self.estimate < WORST_USABLE_ERROR or not march.epochs):
-                raise EndedError(Stop.NO_PROGRESS() if march.epochs else Stop.PASSED_ON(text="")) from None
+                raise EndedError(
+                    Stop.NO_PROGRESS() if march.epochs else Stop.PASSED_ON(text="")
+                ) from None
             if march.epochs and not self.done:
-                method = f"spectral elements as far as {march.axis.name} = {march.now:.6g}, and constant from there"
-                self.session.offer_untested(self.model_of([*march.epochs, frozen(march.epochs[-1], march.axis.high)]), method, reached=march.now)
+                position = f"{march.axis.name} = {march.now:.6g}"
+                method = f"spectral elements as far as {position}, and constant from there"
+                self.session.offer_untested(
+                    self.model_of([*march.epochs, frozen(march.epochs[-1], march.axis.high)]),
+                    method,
+                    reached=march.now,
+                )
             elif self.done:
                 self.session.offer_untested(self.done[-1][1], self.describe(self.done[-1][0]))
             raise
@@ -95,7 +122,11 @@ class Marches(Adaptive):
         self.missed = self.unseen.error * scales
         self.stops |= self.unseen.cuts[self.time]
         axes = self.shape.axes
-        self.cuts += [(point[axes], axes.index(axis), at) for point, axis, at in self.unseen.places if axis in axes]
+        self.cuts += [
+            (point[axes], axes.index(axis), at)
+            for point, axis, at in self.unseen.places
+            if axis in axes
+        ]
 
     def model_of(self, epochs: list[Epoch]) -> TreeModel:
         model, gauges = TreeModel(self.problem, epochs), [*self.shape.form.gauges]
@@ -103,11 +134,21 @@ class Marches(Adaptive):
             return model
         count = epochs[0].amplitudes.shape[1]
         nodes = (np.array(gauss_rule(count)[0]) + 1) / 2
-        times = np.concatenate([e.edges[:-1, None] + np.diff(e.edges)[:, None] * nodes for e in epochs])
+        times = np.concatenate(
+            [e.edges[:-1, None] + np.diff(e.edges)[:, None] * nodes for e in epochs]
+        )
         shifts = gauge_shifts(self.problem, model, self.floors.new_tensor(times.ravel()))[:, gauges]
         levels = shifts.new_tensor(fitting_matrix(count - 1)) @ shifts.view(-1, count, len(gauges))
-        pairs = zip(epochs, levels.split([len(epoch.edges) - 1 for epoch in epochs]), strict=True)
-        return TreeModel(self.problem, [replace(e, amplitudes=torch.cat([e.amplitudes[..., : -len(gauges)], own], 2)) for e, own in pairs])
+        pairs = zip(
+            epochs, torch.split(levels, [len(epoch.edges) - 1 for epoch in epochs]), strict=True
+        )
+        return TreeModel(
+            self.problem,
+            [
+                replace(e, amplitudes=torch.cat([e.amplitudes[..., : -len(gauges)], own], 2))
+                for e, own in pairs
+            ],
+        )
 
     def solve(self) -> Round:
         if not self.done:
@@ -118,11 +159,16 @@ class Marches(Adaptive):
     def describe(self, march: March) -> str:
         windows = sum(len(epoch.edges) - 1 for epoch in march.epochs)
         cells = max(len(epoch.degree) for epoch in march.epochs)
-        return f"spectral elements in {windows:,} window{'s' * (windows > 1)}, on up to {cells:,} cells of degree {march.aim.degree}"
+        in_time = f"{windows:,} window{'s' * (windows > 1)}"
+        return (
+            f"spectral elements in {in_time}, on up to {cells:,} cells of degree {march.aim.degree}"
+        )
 
     def judge(self) -> Candidate:
         (looser, twin), (march, model) = self.done
-        floor = self.missed + math.sqrt(march.squares) * self.floors.repeat_interleave(self.shape.regions)
+        floor = self.missed + math.sqrt(march.squares) * self.floors.repeat_interleave(
+            self.shape.regions
+        )
         gain = march.aim.target / looser.aim.target / RESIDUAL_MARGIN
         accuracy = compare(self.session, Twin(model, {}), Twin(twin, {})).claimed(gain, floor)
         self.before, self.estimate = self.estimate, accuracy.estimate
@@ -132,8 +178,13 @@ class Marches(Adaptive):
     def refine(self, excess: float | None) -> bool:
         # The next estimate will be of this march, so that need only be clearly worse than the next.
         lost, before = self.estimate > WORST_USABLE_ERROR, self.target
-        self.target = max(self.target / min(max((excess or 1.0) / LOOSER, LOOSER / 2), 1e2 if lost else 1e3), FINEST)
-        return self.target < before and (lost or self.estimate < 0.8 * self.before or bool(self.unseen.places))
+        self.target = max(
+            self.target / min(max((excess or 1.0) / LOOSER, LOOSER / 2), 1e2 if lost else 1e3),
+            FINEST,
+        )
+        return self.target < before and (
+            lost or self.estimate < 0.8 * self.before or bool(self.unseen.places)
+        )
 
     def why_stuck(self) -> Ending:
         if self.estimate > AMPLIFIED * self.target:

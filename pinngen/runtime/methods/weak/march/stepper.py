@@ -18,13 +18,12 @@ from pinngen.runtime.assembly.weak.solver import Pattern, Solver
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Elements, Tangent
 from pinngen.runtime.assembly.weak.walls import Clock
-from pinngen.runtime.control.budget import Budget
-from pinngen.runtime.methods.weak.fields import is_finite
+from pinngen.runtime.methods.weak.fields import blend, is_finite
 from pinngen.runtime.space.basis import radau
 from pinngen.runtime.space.trees.tree import Array
 
-MOST_ITERATIONS = 12
-DIVERGING = 0.85  # a correction against the one before
+MOST_ITERATIONS = 16
+SLOWEST = 0.85  # the mean rate at which corrections must fall, from the third on
 MEMORY = 3  # corrections that Anderson's mixing combines
 SINGLE_RATE = 0.05  # fresh factors of a linear problem that gain less need double precision
 
@@ -50,7 +49,15 @@ def scheme_of(count: int) -> Scheme:
     upper = rates.imag > 0
     fit = np.linalg.inv(legendre.legvander(np.append(-1, 2 * table.nodes - 1), count))
     stage_fit = np.pad(table.fit.T, ((0, 0), (1, 0)))
-    return Scheme(table.nodes, slopes, rates[upper], np.linalg.inv(vectors)[upper], 2 * vectors[:, upper], fit, stage_fit)
+    return Scheme(
+        table.nodes,
+        slopes,
+        rates[upper],
+        np.linalg.inv(vectors)[upper],
+        2 * vectors[:, upper],
+        fit,
+        stage_fit,
+    )
 
 
 class Stepper:
@@ -59,10 +66,17 @@ class Stepper:
     tangent: Tangent
     solver: Solver
 
-    def __init__(self, system: WeakSystem, budget: Budget, count: int, linear: bool) -> None:
-        self.system, self.space, self.budget, self.linear = system, system.space, budget, linear
-        self.pattern, self.scheme, self.single = Pattern(system, budget), scheme_of(count), True
-        self.slopes, self.into, self.back = map(self.space.tensor, (self.scheme.slopes, self.scheme.into, self.scheme.back))
+    def __init__(self, system: WeakSystem, count: int, linear: bool) -> None:
+        self.system, self.space, self.budget, self.linear = (
+            system,
+            system.space,
+            system.budget,
+            linear,
+        )
+        self.pattern, self.scheme, self.single = Pattern(system), scheme_of(count), True
+        self.slopes, self.into, self.back = map(
+            self.space.tensor, (self.scheme.slopes, self.scheme.into, self.scheme.back)
+        )
         problem = system.shape.problem
         self.time = problem.axes[problem.time or 0].name
         self.timed_walls = any(self.time in own.formula.inputs for own in system.walls.values)
@@ -97,27 +111,58 @@ class Stepper:
     def factorise(self, step: float) -> None:
         vars(self).pop("solver", None)
         rates = self.space.tensor(self.scheme.rates / step)
-        self.solver, self.step = self.pattern.factorised(self.elements, self.single, rates), step
+        self.solver, self.step = (
+            self.pattern.factorised(
+                self.elements if self.space.axes == 2 else self.tangent.elements(),
+                self.single,
+                rates,
+            ),
+            step,
+        )
         self.rate = self.rate if self.linear else 1.0
 
     def correction(self, rows: Tensor) -> Tensor:
         parts = (self.into @ rows.flatten(1).to(self.into.dtype)).view(-1, *rows.shape[1:])
         return (self.back @ self.solver(parts).flatten(1)).real.reshape(rows.shape)
 
-    def solve(self, stages: Tensor, start: Tensor, now: float, step: float, weights: Tensor, precision: float) -> Tensor | None:
+    def solve(
+        self,
+        stages: Tensor,
+        start: Tensor,
+        now: float,
+        step: float,
+        weights: Tensor,
+        precision: float,
+    ) -> Tensor | None:
         """From a prediction. `weights` measure a change."""
         clock = self.clock(now + step * self.scheme.nodes)
-        stages, last, moves, ends = self.imposed(stages, clock), math.inf, list[Tensor](), list[Tensor]()
-        for self.iterations in range(1, MOST_ITERATIONS + 1):  # noqa: B020
+        stages, last, moves, ends = (
+            self.imposed(stages, clock),
+            math.inf,
+            list[Tensor](),
+            list[Tensor](),
+        )
+        first = 0.0
+        for self.iterations in range(1, MOST_ITERATIONS + 1):
             self.budget.check_clock()
-            move = self.correction(self.system.residual(self.with_rates(stages, start, step), clock, self.tangent.stiffness))
-            moves, ends = [*moves[-MEMORY:], (move * weights).flatten()], [*ends[-MEMORY:], stages - move]
+            move = self.correction(
+                self.system.residual(
+                    self.with_rates(stages, start, step), clock, self.tangent.stiffness
+                )
+            )
+            moves, ends = (
+                [*moves[-MEMORY:], (move * weights).flatten()],
+                [*ends[-MEMORY:], stages - move],
+            )
             size = float(moves[-1].norm()) / math.sqrt(len(stages))
-            if not size < math.inf or (size > DIVERGING * last and size > precision and self.iterations > 2):
+            first = first if last < math.inf else size
+            if not size < max(
+                first * SLOWEST**self.iterations * (4 if self.iterations < 4 else 1), precision
+            ):
                 return None
-            # Until a second correction tells, the rate is taken to have grown since the last window.
+            # Until a second correction tells, the rate is taken to have grown a little.
             self.rate = max(size / last, 1e-12) if last < math.inf else min(self.rate**0.9, 1.0)
-            if size * min(self.rate / (1 - min(self.rate, 0.75)), 3.0) < precision:
+            if size * min(2 * self.rate, 1.0) < precision:
                 return ends[-1]
             stages, last = mixed(moves, ends), size
         return None
@@ -132,17 +177,25 @@ class Stepper:
         full[0] = self.imposed(full[0], clock)
         for _ in range(2):
             rows = self.system.residual(full, clock, self.tangent.stiffness) * kept
-            full[0] -= self.solver(rows.to(self.into.dtype).expand(len(self.into), -1, -1))[:1].real * ~kept
+            full[0] -= (
+                self.solver(rows.to(self.into.dtype).expand(len(self.into), -1, -1))[:1].real
+                * ~kept
+            )
         return full[:-1, 0] if is_finite(full) else state
 
     def fastest_growth(self) -> float:
         """Of any disturbance, by the reactions in a piece. A long window would damp it."""
         orders, tangent = self.system.integrands.orders, self.tangent
         fields = [field for field, order in enumerate(orders) if order == max(orders)]
-        rates = np.array([[-tangent.mean(Slot(a), Slot(b)) / tangent.inertia(a) for b in fields] for a in fields])
+        rates = np.array(
+            [[-tangent.mean(Slot(a), Slot(b)) / tangent.inertia(a) for b in fields] for a in fields]
+        )
         rates = np.nan_to_num(rates.transpose(2, 0, 1), posinf=0.0, neginf=0.0)
         # Diffusion can free one field from the others' hold, as in Turing's patterns.
-        fastest = max(rates.diagonal(axis1=1, axis2=2).max(), np.linalg.eigvals(rates).real.max() if len(fields) > 1 else 0.0)
+        fastest = max(
+            rates.diagonal(axis1=1, axis2=2).max(),
+            np.linalg.eigvals(rates).real.max() if len(fields) > 1 else 0.0,
+        )
         return float(max(fastest, 0.0) ** (1 / max(orders)))
 
 
@@ -153,4 +206,4 @@ def mixed(moves: list[Tensor], ends: list[Tensor]) -> Tensor:
     every = torch.stack(moves)
     gram = (every @ every.T).cpu().numpy()
     shares = np.linalg.solve(gram + 1e-10 * np.diag(gram.diagonal()), np.ones(len(gram)))
-    return torch.tensordot(every.new_tensor(shares / shares.sum()), torch.stack(ends), 1)
+    return blend(shares / shares.sum(), torch.stack(ends))

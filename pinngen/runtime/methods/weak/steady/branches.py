@@ -11,8 +11,15 @@ from torch import Tensor
 from pinngen.runtime.assembly.weak.krylov import arnoldi
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.control.session import Session
-from pinngen.runtime.methods.weak.fields import mean_squares, means, natural_scales, spreads, transferred
-from pinngen.runtime.methods.weak.marking import Marking, threshold_for
+from pinngen.runtime.methods.weak.fields import (
+    blend,
+    mean_squares,
+    means,
+    natural_scales,
+    spreads,
+    transferred,
+)
+from pinngen.runtime.methods.weak.marking import Marking, excesses
 from pinngen.runtime.methods.weak.steady.stationary import Linearised, LostError, Stationary
 from pinngen.runtime.methods.weak.tails import Tails
 from pinngen.runtime.problem.records import Input
@@ -36,7 +43,9 @@ SEARCH_WORK = 0.15  # for all starts together; a large problem gets few, or none
 SMALL_STEP = 0.05  # once the load is on, Newton's method can take over from a step this small
 
 
-def attempt(equations: Stationary, start: Tensor, precision: float, attempts: int) -> Iterate[Linearised] | None:
+def attempt(
+    equations: Stationary, start: Tensor, precision: float, attempts: int
+) -> Iterate[Linearised] | None:
     with suppress(LostError):
         iterate = newton(equations, equations.imposed(start), precision, attempts)
         return iterate if iterate.leftover < math.inf else None
@@ -47,12 +56,23 @@ def crosses_a_pole(equations: Stationary, start: Tensor, end: Tensor) -> bool:
     system = equations.system
     integrands, problem, points = system.integrands, system.shape.problem, system.space.points
     for part in integrands.pointwise:
-        if any(f and may_hide(problem, f, [j for j in f.jets if not any(j.orders)]) for f in part.formulas):
+        if any(
+            f and may_hide(problem, f, [j for j in f.jets if not any(j.orders)])
+            for f in part.formulas
+        ):
             states = (point[None, None] for point in (start, end))
-            inputs = (system.sampled(state, system.layout.derived(state)[0], integrands.sampled) for state in states)
-            ends = (integrands.by_region(part, points, system.layout.regions, own) for own in inputs)
+            inputs = (
+                system.sampled(state, system.layout.derived(state)[0], integrands.sampled)
+                for state in states
+            )
+            ends = (
+                integrands.by_region(part, points, system.layout.regions, own) for own in inputs
+            )
             for (_, formula, where, before), (*_, after) in zip(*ends, strict=True):
-                first, last = (dict[Input, Tensor]((j, v[0]) for j, v in own.items()) for own in (before, after))
+                first, last = (
+                    dict[Input, Tensor]((j, v[0]) for j, v in own.items())
+                    for own in (before, after)
+                )
                 if unbounded_share(problem, formula, where, first, last):
                     return True
     return False
@@ -61,7 +81,9 @@ def crosses_a_pole(equations: Stationary, start: Tensor, end: Tensor) -> bool:
 class Relaxation(PseudoTime):
     """The values on the walls are brought in gradually, which continues a flow in its speed."""
 
-    def __init__(self, session: Session, equations: Stationary, start: Tensor, growth: float, rivals: bool) -> None:
+    def __init__(
+        self, session: Session, equations: Stationary, start: Tensor, growth: float, rivals: bool
+    ) -> None:
         super().__init__(growth)
         self.session, self.equations, self.rivals = session, equations, rivals or bool(growth)
         self.start = self.state = start
@@ -79,12 +101,14 @@ class Relaxation(PseudoTime):
             model = Linearised(equations, self.state, 1 / self.step)
             trial = model.loaded(self.to_come * (equations.imposed(self.start) - self.start))
             # A pressure follows the rest at once, and the faster the shorter the step.
-            moving, move = (model.inertia != 0).any(dim=1, keepdim=True), trial - self.state
+            moving, move = model.moving[:, None], trial - self.state
             correction = model.solve(model.residual(trial) + model.inertia * move / self.step)
             size = equations.length(move * moving)
             missed = equations.length(correction * moving) / (size + SETTLED / 10)
             if not missed < MOST_CORRECTION or crosses_a_pole(equations, self.state, trial):
-                self.step /= min(max(1.5 * missed / MOST_CORRECTION, 2), 16) if missed < math.inf else 16
+                self.step /= (
+                    min(max(1.5 * missed / MOST_CORRECTION, 2), 16) if missed < math.inf else 16
+                )
                 continue
             self.state, loaded = trial - correction, not self.to_come
             equations.scales = equations.scales.maximum(spreads(equations.space, self.state))
@@ -101,10 +125,18 @@ class Relaxation(PseudoTime):
         tails = Tails.of(old.space, self.state, old.scales.where(moving, math.inf))
         if tails.top.sum() < FOLLOWED**2:
             return False
-        held = np.sqrt(tails.top / threshold_for(tails.top, FOLLOWED**2 / 4))
-        system = WeakSystem(old.system.integrands, marking.refined(old.space, tails, held, 0 * held), old.scales)
-        self.equations, self.speed = Stationary(system, budget, old.scales), 0.0
-        to_come, both = 1 - min(self.time / LOADING_TIME, 1.0), torch.stack([self.start, self.state])
+        held = excesses(tails.top, 0 * tails.top, FOLLOWED / 2)
+        system = WeakSystem(
+            old.system.integrands,
+            marking.refined(old.space, tails, *held),
+            old.scales,
+            budget,
+        )
+        self.equations, self.speed = Stationary(system, old.scales), 0.0
+        to_come, both = (
+            1 - min(self.time / LOADING_TIME, 1.0),
+            torch.stack([self.start, self.state]),
+        )
         self.start, self.state = system.completed(transferred(old.space, both, system.space))
         imposed = self.equations.imposed(self.state)
         self.state = imposed - to_come * (self.equations.imposed(self.start) - self.start)
@@ -114,11 +146,17 @@ class Relaxation(PseudoTime):
 def random_field(session: Session, equations: Stationary) -> Tensor:
     """Smooth, and with no symmetry."""
     space, points = equations.space, equations.space.points
-    lows, lengths = (points.new_tensor([getattr(a, n) for a in session.problem.axes]) for n in ("low", "length"))
+    lows, lengths = (
+        points.new_tensor([getattr(a, n) for a in session.problem.axes]) for n in ("low", "length")
+    )
     shape = len(equations.scales), 3, len(lows) + 1
-    draws = torch.randn(shape, generator=session.fresh_generator(), dtype=points.dtype, device=points.device)
-    waves = (3 * draws[..., 1:] @ ((points - lows) / lengths).T + 3 * draws[..., :1]).sin().sum(dim=1)
-    weights = torch.nn.functional.pad(space.projected(waves), space.rest)
+    draws = torch.randn(
+        shape, generator=session.fresh_generator(), dtype=points.dtype, device=points.device
+    )
+    waves = (
+        (3 * draws[..., 1:] @ ((points - lows) / lengths).T + 3 * draws[..., :1]).sin().sum(dim=1)
+    )
+    weights = equations.system.completed(space.projected(waves))
     return equations.without_levels(weights * equations.scales[:, None])
 
 
@@ -126,12 +164,14 @@ def growing_mode(session: Session, model: Linearised) -> tuple[float, Tensor] | 
     """The rate and the shape of a disturbance that grows steadily in pseudo-time, if one does.
     Such modes lie among the slowest, which Arnoldi's method on the inverse finds first."""
     equations = model.equations
-    weights = equations.row_weights * (model.inertia != 0).any(dim=1, keepdim=True)
+    weights = equations.row_weights * model.moving[:, None]
 
     def invert(field: Tensor) -> Tensor:
         return equations.without_levels(model.solve(model.inertia * field))
 
-    *_, (basis, small) = arnoldi(invert, invert(random_field(session, equations)), weights, ARNOLDI_STEPS)
+    *_, (basis, small) = arnoldi(
+        invert, invert(random_field(session, equations)), weights, ARNOLDI_STEPS
+    )
     if not np.isfinite(small).all():
         return None
     values, mixes = np.linalg.eig(small[:-1])
@@ -141,11 +181,13 @@ def growing_mode(session: Session, model: Linearised) -> tuple[float, Tensor] | 
     if not growing.any():
         return None
     fastest = int(np.where(growing, times, np.inf).argmin())
-    mode = torch.tensordot(basis.new_tensor(mixes[:, fastest].real), basis, 1)
+    mode = blend(mixes[:, fastest].real, basis)
     return 1 / float(times[fastest]), mode / equations.length(mode)
 
 
-def other_solutions(session: Session, equations: Stationary, point: Tensor) -> Iterator[tuple[Tensor, bool]]:
+def other_solutions(
+    session: Session, equations: Stationary, point: Tensor
+) -> Iterator[tuple[Tensor, bool]]:
     """The means of those that Newton's method finds from far away, and whether each is stable."""
     space, found, limit = equations.space, [point], session.budget.work + SEARCH_WORK
     reach = natural_scales(session, len(point))[1].maximum(2 * spreads(space, point))[:, None]
@@ -158,7 +200,11 @@ def other_solutions(session: Session, equations: Stationary, point: Tensor) -> I
         if session.budget.work > limit:
             return
         other = attempt(equations, start, 1e-4, 8)
-        if other and other.leftover < 1e-3 and min(equations.length(other.point - p) for p in found) > SAME_SOLUTION:
+        if (
+            other
+            and other.leftover < 1e-3
+            and min(equations.length(other.point - p) for p in found) > SAME_SOLUTION
+        ):
             scales = equations.scales.maximum(spreads(space, other.point))
             if Tails.of(space, other.point, scales).following.sum() < RESOLVED_OTHER**2:
                 found.append(other.point)

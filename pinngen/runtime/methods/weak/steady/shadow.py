@@ -22,7 +22,9 @@ class Shadow:
     own: Array  # the share that lies in its own highest degree
     doubt = 0.0  # the same distance for the response to an arbitrary source, against its size
 
-    def __init__(self, model: Linearised, point: Tensor, source: Tensor | None, counted: Tensor, sloped: bool) -> None:
+    def __init__(
+        self, model: Linearised, point: Tensor, source: Tensor | None, counted: Tensor, sloped: bool
+    ) -> None:
         """Only the weights that are `counted` count. With `sloped`, slopes matter too."""
         self.model, equations = model, model.equations
         system, space = equations.system, equations.space
@@ -31,7 +33,9 @@ class Shadow:
 
         def solve(rows: Tensor) -> Tensor:
             """With the solution's own factors, which is far cheaper than new ones."""
-            found, left = model.iterated(lambda change: self.tangent.product(change[None, None])[0], rows, mask, SETTLED)
+            found, left = model.iterated(
+                lambda change: self.tangent.product(change[None, None])[0], rows, mask, SETTLED
+            )
             return found if left < ROUGH else found * math.nan
 
         lower -= solve(system.residual(lower[None, None], {}, self.tangent.stiffness)[0])
@@ -42,11 +46,13 @@ class Shadow:
             energy = self.weighted((point - lower) / model.unit_rows, lower, rows)
             self.blame = (self.blame + energy / (energy.sum() or 1.0)) / 2
         if source is not None:
-            fine = model.solve(source)
+            fine = self.response = model.solve(source)
             coarse = fine * mask
             coarse = coarse - solve(self.tangent.product(coarse[None, None])[0] - source)
-            felt = counted * (model.inertia != 0)
-            doubt = equations.joint_length((fine - coarse) * felt) / equations.joint_length(fine * felt)
+            felt = counted * model.moving[:, None]
+            doubt = equations.joint_length((fine - coarse) * felt) / equations.joint_length(
+                fine * felt
+            )
             self.doubt = doubt if math.isfinite(doubt) else math.inf
             if doubt > MOST_DOUBT:
                 rows = self.tangent.product(coarse[None, None])[0] - source

@@ -11,7 +11,6 @@ from pinngen.runtime.assembly.weak.krylov import Operator, gmres
 from pinngen.runtime.assembly.weak.solver import Pattern, Solver
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Tangent
-from pinngen.runtime.control.budget import Budget
 from pinngen.runtime.methods.weak.fields import change_weights, mean_squares, means
 from pinngen.runtime.solve.newton import LEAST_DAMPING, LinearModel
 from pinngen.runtime.space.trees.tree import Array
@@ -28,9 +27,14 @@ class Stationary:
 
     noisy = False
 
-    def __init__(self, system: WeakSystem, budget: Budget, scales: Tensor) -> None:
-        self.system, self.space, self.budget, self.scales = system, system.space, budget, scales
-        self.pattern, self.single = Pattern(system, budget), self.space.axes == 3
+    def __init__(self, system: WeakSystem, scales: Tensor) -> None:
+        self.system, self.space, self.budget, self.scales = (
+            system,
+            system.space,
+            system.budget,
+            scales,
+        )
+        self.pattern, self.single = Pattern(system), self.space.axes == 3
 
     def imposed(self, point: Tensor) -> Tensor:
         return self.system.imposed(point[None], {})[0]
@@ -65,6 +69,8 @@ class Stationary:
 class Linearised(LinearModel):
     """Its rows are the step itself, since the equations' own have no common unit."""
 
+    point: Tensor
+
     def __init__(self, equations: Stationary, point: Tensor, rate: float = 0.0) -> None:
         self.equations, self.point, self.rate = equations, point, rate
         self.tangent = Tangent(equations.system, point[None, None], {})
@@ -82,17 +88,25 @@ class Linearised(LinearModel):
         return torch.nn.functional.pad(space.tensor(masses), space.rest)
 
     @cached_property
+    def moving(self) -> Tensor:
+        """The fields that have any inertia."""
+        return (self.inertia != 0).any(dim=1)
+
+    @cached_property
     def unit_rows(self) -> Tensor:
         """For each field, the energy of a change by its scale."""
-        return self.equations.scales[:, None] ** 2 * self.inertia.abs().sum(dim=1, keepdim=True).where(self.inertia.any(dim=1, keepdim=True), torch.inf)
+        masses = self.inertia.abs().sum(dim=1).where(self.moving, torch.inf)
+        return (self.equations.scales**2 * masses)[:, None]
 
     @cached_property
     def solver(self) -> Solver:
         masses = self.rate * self.masses if self.rate else None
-        return self.equations.pattern.factorised(self.tangent.elements(masses), self.equations.single)
+        return self.equations.pattern.factorised(
+            self.tangent.elements(masses), self.equations.single
+        )
 
     @cached_property
-    def rows(self) -> Tensor:  # type: ignore[override]
+    def rows(self) -> Tensor:
         return self.rows_at(self.point)
 
     def residual(self, point: Tensor) -> Tensor:
@@ -106,13 +120,15 @@ class Linearised(LinearModel):
         if self.solver.exact:
             return self.solver(rows[None])[0]
         found, left = self.iterated(self.product, rows, self.equations.pattern.mask, tolerance)
-        if left <= tolerance or not self.equations.single:
+        if left <= tolerance or not self.equations.single or (self.solver.middle and left < 0.1):
             return found
         self.equations.single = False
-        self.release()
+        del self.solver
         return self.solve(rows, tolerance)
 
-    def iterated(self, product: Operator, rows: Tensor, mask: Tensor, tolerance: float) -> tuple[Tensor, float]:
+    def iterated(
+        self, product: Operator, rows: Tensor, mask: Tensor, tolerance: float
+    ) -> tuple[Tensor, float]:
         """Solves with a matrix near this one, for the weights that a mask keeps."""
 
         def approximate(rows: Tensor) -> Tensor:
@@ -120,17 +136,27 @@ class Linearised(LinearModel):
             return self.solver((rows * mask)[None])[0] * mask
 
         weights = change_weights(self.equations.space, self.equations.scales)
-        return gmres(lambda change: approximate(product(change)), approximate(rows), weights, tolerance, MOST_ITERATIONS)
+        return gmres(
+            lambda change: approximate(product(change)),
+            approximate(rows),
+            weights,
+            tolerance,
+            MOST_ITERATIONS,
+        )
 
     def loaded(self, to_come: Tensor | float = 0.0) -> Tensor:
         """After one step that also brings the walls to their values, less what is still to come."""
         loading = self.equations.imposed(self.point) - to_come - self.point
-        return self.point + loading - self.solve(self.residual(self.point) + self.product(loading))
+        step = self.solve(self.residual(self.point) + self.product(loading))
+        return self.point.add(loading) - step
 
     def imbalance(self, point: Tensor, typical: Tensor) -> float:
         """With a level left free, sources and fluxes must cancel. This is what they leave, against
         what a `typical` change makes."""
-        space, pinned = self.equations.space, self.equations.space.tensor(self.equations.pattern.ordering.pinned)
+        space, pinned = (
+            self.equations.space,
+            self.equations.space.tensor(self.equations.pattern.ordering.pinned),
+        )
         if not pinned.any():
             return 0.0
         sizes = (self.product(typical) * space.constant)[:, : space.inner].abs().sum(dim=1)
