@@ -1,6 +1,6 @@
 """Writes solver.py."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import sympy
@@ -137,6 +137,15 @@ def render_solver(problem: Problem, plan: Plan) -> str:
         for p in problem.parameters
         if p.value.free_symbols and p.symbol not in guessed
     }
+    parts: dict[str, str] = {}
+
+    def part(expression: sympy.Basic) -> str:
+        """An expression among a rung's arguments is given by its name in `Problem.parts`."""
+        function = functions.add("part_of_equations", expression, problem.place)
+        parts[function.name] = described(function, problem.place)
+        return function.name
+
+    rungs = [(rung.reason, rung_call(rung, part)) for rung in plan.rungs]
     return render_template(
         "solver.py",
         problem=problem,
@@ -161,7 +170,8 @@ def render_solver(problem: Problem, plan: Plan) -> str:
             "sources": ("Source", sources),
         },
         rung_imports=dict.fromkeys(rung_imports(plan.rungs)),
-        rungs=[(rung.reason, rung_call(rung)) for rung in plan.rungs],
+        rungs=rungs,
+        parts=parts,
         statement=state_problem(problem),
     )
 
@@ -191,13 +201,15 @@ def rung_imports(value: object) -> Iterator[str]:
             yield from rung_imports(item)
 
 
-def rung_call(value: object) -> str:
+def rung_call(value: object, part: Callable[[sympy.Basic], str]) -> str:
     if isinstance(value, Rung):
         if value.arguments is None:
             return value.factory
-        arguments = ", ".join(f"{name}={rung_call(item)}" for name, item in value.arguments.items())
-        return f"{value.factory}({arguments})"
-    return tuple_of(list(map(rung_call, value))) if isinstance(value, tuple) else literal(value)
+        arguments = (f"{name}={rung_call(item, part)}" for name, item in value.arguments.items())
+        return f"{value.factory}({', '.join(arguments)})"
+    if isinstance(value, tuple):
+        return tuple_of([rung_call(item, part) for item in value])
+    return literal(part(value) if isinstance(value, sympy.Basic) else value)
 
 
 def state_problem(problem: Problem) -> dict[str, list[str]]:

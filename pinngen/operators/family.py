@@ -68,14 +68,6 @@ class Family:
         return (0 if time is None else orders[time], *(orders[axis] for axis in self.space))
 
 
-def addends(expression: sympy.Expr) -> tuple[sympy.Expr, ...]:
-    """The terms of a sum, with products multiplied out but powers and functions left whole."""
-    parts = sympy.Add.make_args(sympy.expand_mul(expression, deep=False))
-    if len(parts) == 1:
-        return tuple(parts)
-    return tuple(piece for part in parts for piece in addends(part))
-
-
 def lower_family(spec: Spec) -> Family:
     section = read_section(spec)
     for key in BEYOND_GRIDS:

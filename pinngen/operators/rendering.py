@@ -7,6 +7,7 @@ from types import ModuleType
 
 import sympy
 
+from pinngen.analysis.symbolic.algebra import addends
 from pinngen.analysis.ir.records import Term
 from pinngen.codegen.backends import TORCH
 from pinngen.codegen.files import load_source
@@ -14,7 +15,7 @@ from pinngen.codegen.functions import Functions
 from pinngen.codegen.rendering import render_template
 from pinngen.codegen.standalone import standalone
 from pinngen.codegen.text import literal, tuple_of
-from pinngen.operators.family import Family, addends, lower_family
+from pinngen.operators.family import Family, lower_family
 from pinngen.operators.section import EXAMPLE, refusal
 from pinngen.spec import Spec
 

@@ -313,7 +313,7 @@ class Rung:
 
     module: str
     factory: str
-    # Plain literals, further rungs for its parts, and tuples of both. None names the class itself.
+    # Plain literals, expressions, further rungs, and tuples of these. None names the class itself.
     arguments: Mapping[str, object] | None
     reason: str
 

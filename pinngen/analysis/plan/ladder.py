@@ -6,6 +6,7 @@ import sympy
 
 from pinngen.analysis.checks.wellposed import relies_on_data
 from pinngen.analysis.ir.records import Plan, Problem, Rung, Term
+from pinngen.analysis.plan.periodic import fourier_rungs
 from pinngen.analysis.plan.switches import has_moving_jump, lock_switches, roaming_constants
 from pinngen.analysis.plan.trial import trial_functions
 
@@ -39,6 +40,7 @@ def make_plan(problem: Problem) -> Plan:
         ]
     else:
         rungs = [mesh_rung(problem), deep_rung()]
+    rungs = [*fourier_rungs(problem, marching_axis(problem)), *rungs]
     steps = (
         axes == 1 and marching_axis(replace(problem, learned=()) if problem.data else problem) == 0
     )

@@ -261,6 +261,14 @@ def expanded(value: sympy.Expr) -> sympy.Expr:
     return sympy.expand(value, power_exp=False, power_base=False, log=False)
 
 
+def addends(expression: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """The terms of a sum, with products multiplied out but powers and functions left whole."""
+    parts = sympy.Add.make_args(sympy.expand_mul(expression, deep=False))
+    if len(parts) == 1:
+        return tuple(parts)
+    return tuple(piece for part in parts for piece in addends(part))
+
+
 def _terms(value: sympy.Basic) -> float:
     """At least as many terms as expanding makes, in any part."""
     counts = [min(_terms(part), _MAX_TERMS + 1.0) for part in value.args]

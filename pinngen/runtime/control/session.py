@@ -142,6 +142,8 @@ class Session:
         self, model: Model, method: str = "the first guess", **findings: Any
     ) -> None:
         """Keep a model of unknown error unless there is one whose error is known."""
+        if self._best and "reached" in self._best.findings and not findings:
+            return  # an earlier method's part of a march is worth more than a guess
         names = [unknown.name for unknown in self.problem.unknowns]
         self.offer(Candidate(model, Accuracy.unknown(names, self.scales.scale), method, findings))
 

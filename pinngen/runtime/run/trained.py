@@ -95,7 +95,7 @@ class Trained:
 def for_evaluation(problem: Problem) -> Problem:
     """Without the statements and measurements, which a copy or a pickle need not carry."""
     bare = replace(problem, terms=(), flux_terms=(), sources=(), observations=(), outputs={})
-    freed: Problem = portable(bare)
+    freed: Problem = portable(replace(bare, parts={}))
     # Filled now, since a compiler cannot trace the first reading of a cached property.
     _ = freed.axis_numbers, [(column.jets, column.integrals) for column in freed.columns.values()]
     return freed

@@ -18,7 +18,7 @@ from pinngen.runtime.assembly.walls import space_axes
 from pinngen.runtime.control.accuracy import yardsticks
 from pinngen.runtime.control.budget import OPERATIONS_PER_UNIT
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
-from pinngen.runtime.methods.march.growth import Symbol
+from pinngen.runtime.assembly.growth import Symbol
 from pinngen.runtime.problem.records import (
     SUPPLIED,
     Jet,

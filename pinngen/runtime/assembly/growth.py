@@ -7,20 +7,24 @@ and a shadow would do the same.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.assembly.system import Block, System
+from pinngen.runtime.assembly.system import System
 from pinngen.runtime.problem.formulas import linearise
-from pinngen.runtime.problem.records import Input, Jet, Problem, equation_orders
+from pinngen.runtime.problem.records import Formula, Input, Jet, Problem, equation_orders
 
 GROWTH_POINTS = 12
 RADIANS = np.geomspace(3, 3000, 64)  # over an axis, of the waves that are tried
 TELLING_GROWTH = 3.0  # powers of e that a wave gains over a uniform disturbance
 WAVE_MARGIN = 1.5
 MODULATION, MODULATION_TIMES = 1e-3, 4096  # of a coefficient, which is sampled so often
+
+# An equation, `GROWTH_POINTS` points, and its inputs there.
+Probe: TypeAlias = tuple[Formula, Tensor, Mapping[Input, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,22 @@ class Symbol:
         if len(blocks) != len(problem.unknowns) or len({b.shares.shape for b in blocks}) > 1:
             return None
         picks = torch.linspace(0, blocks[0].shares.numel() - 1, GROWTH_POINTS).long()
-        slopes, pump, time = [], 0.0, problem.axes[axis].name
+        probes = []
         for block in blocks:
-            formula, known = block.term.residual, block.inputs(weights, {})
-            _, found = linearise(problem, formula, block.points, known)
+            inputs = block.inputs(weights, {})
+            known = {key: v.expand_as(block.shares).flatten()[picks] for key, v in inputs.items()}
+            probes.append((block.term.residual, block.points.flatten(0, 1)[picks], known))
+        return cls.at(problem, axis, probes)
+
+    @classmethod
+    def at(cls, problem: Problem, axis: int, probes: Sequence[Probe]) -> "Symbol":
+        slopes, pump, time = [], 0.0, problem.axes[axis].name
+        for formula, points, known in probes:
+            _, found = linearise(problem, formula, points, known)
             jets = [jet for jet in formula.jets if not jet.pins]
-            slopes.append({jet: found[jet].flatten()[picks] for jet in jets})
+            slopes.append({jet: found[jet] for jet in jets})
             if time in formula.inputs and any(jet.orders[axis] > 1 for jet in jets):
-                pump = max(pump, swing_frequency(problem, block, known, picks, axis))
+                pump = max(pump, swing_frequency(problem, (formula, points, known), axis))
         return cls(problem, axis, slopes, pump)
 
     def rates(self, waves: Sequence[Sequence[float]]) -> Tensor:
@@ -99,14 +111,12 @@ class Symbol:
         return max(found, float(pumped[-1])) if 0 < len(pumped) < len(numbers) else found
 
 
-def swing_frequency(
-    problem: Problem, block: Block, known: Mapping[Input, Tensor], picks: Tensor, axis: int
-) -> float:
+def swing_frequency(problem: Problem, probe: Probe, axis: int) -> float:
     """From how often the term's slopes cross their means over time, in the present state."""
-    along, formula = problem.axes[axis], block.term.residual
-    points = block.points.flatten(0, 1)[picks, None].repeat(1, MODULATION_TIMES, 1)
+    along, (formula, points, known) = problem.axes[axis], probe
+    points = points[:, None].repeat(1, MODULATION_TIMES, 1)
     points[..., axis] = torch.linspace(along.low, along.high, MODULATION_TIMES)
-    state = {key: v.expand_as(block.shares).flatten()[picks, None] for key, v in known.items()}
+    state = {key: values[:, None] for key, values in known.items()}
     slopes = linearise(problem, formula, points, state)[1]
     table = torch.cat([slopes[jet] for jet in formula.jets])
     mean = table.mean(dim=1, keepdim=True)

@@ -1,0 +1,227 @@
+"""Fourier modes for initial-value problems in a periodic box.
+
+Each march is judged by a looser one, which has steps, grids, knots and roundings of its own. Errors
+grow in both alike, so their distance follows the error through instabilities and through chaos.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from pinngen.runtime.assembly.growth import GROWTH_POINTS, Symbol
+from pinngen.runtime.control.accuracy import WORST_USABLE_ERROR
+from pinngen.runtime.control.budget import OutOfTimeError, TooLargeError
+from pinngen.runtime.control.session import Candidate, Session
+from pinngen.runtime.control.stops import EndedError, Ending, Stop
+from pinngen.runtime.methods.fourier.grids import SIZES, larger, size_holding
+from pinngen.runtime.methods.fourier.march import Aim, March
+from pinngen.runtime.methods.fourier.matrices import UnsuitedError
+from pinngen.runtime.methods.fourier.model import FourierModel
+from pinngen.runtime.methods.fourier.system import Addend, Equations
+from pinngen.runtime.problem.columns import result_columns
+from pinngen.runtime.problem.formulas import pinned, take_jets
+from pinngen.runtime.problem.records import Input
+from pinngen.runtime.problem.sampling import sample_box
+from pinngen.runtime.solve.discrete import lean_arithmetic
+from pinngen.runtime.solve.driver import Adaptive, Round, adapt
+from pinngen.runtime.solve.estimate import Twin, compare, measured_scales
+from pinngen.runtime.solve.refining import offer_constant
+from pinngen.runtime.solve.shadow import rounded
+from pinngen.runtime.solve.singular_ends import check_start
+from pinngen.runtime.solve.unseen import find_unseen
+
+# The twin's first target against the tolerance, by the number of space axes. Along one, digits are
+# nearly free, and a margin saves further marches.
+FIRST_TARGETS = {1: 0.1, 2: 1.0, 3: 1.0}
+FINER = 0.1  # a march's target against its twin's
+FINEST, LOOSEST = 1e-13, 1e-2
+LOOSER = 30.0
+MARGIN, LOST_FACTOR = 0.4, 1e-3  # on the target that an estimate suggests; if it suggests none
+AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that grew
+GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples give each march an offset unlike the others'
+LOOKS = 0.0, 0.1, 0.4, 0.8  # shares of the horizon, at which to look for waves that may grow
+MOST_LOOKS_CLOSER = 8  # marches, for features that the last one did not see
+# Work still to do, by the number of space axes, above which elements are likely to do better: if
+# the steps are far shorter than the solution needs, or the grid is large.
+WORTH_HANDING_OVER = {1: 3.0, 2: 60.0, 3: math.inf}
+STIFF_STEPS, LARGE_GRID = 400, 4096  # that one polynomial follows; points along an axis
+LONG_MARCH = 25.0  # of work: it waits for looser ones, so that there is an answer to keep
+
+
+class TooLongError(TooLargeError):
+    """A march is on course for much work, with no answer yet in hand."""
+
+
+@dataclass(frozen=True)
+class FourierMarch:
+    """Along `axis`. The equations are the `sums` of their addends."""
+
+    axis: int
+    sums: Sequence[Addend]
+
+    def climb(self, session: Session) -> Ending:
+        with lean_arithmetic(session.problem):
+            offer_constant(session)
+            try:
+                ending = adapt(session, Marches(session, self))
+            except UnsuitedError as error:
+                return Stop.PASSED_ON(text=f"Fourier modes gave way: {error}.")
+        # Other methods have the same roundings, though they keep those of a quiet region smaller.
+        usable = session.best is not None and session.best.accuracy.estimate < WORST_USABLE_ERROR
+        return replace(ending, final=usable and ending.stop is Stop.TOO_SENSITIVE)
+
+
+class Marches(Adaptive):
+    def __init__(self, session: Session, rung: FourierMarch) -> None:
+        self.session, self.rung, problem = session, rung, session.problem
+        self.along, self.axes = problem.axes[rung.axis], len(problem.axes) - 1
+        self.space = [axis for axis in range(len(problem.axes)) if axis != rung.axis]
+        self.wanted = self.target = bounded(FIRST_TARGETS[self.axes] * session.options.tolerance)
+        self.done: list[tuple[float, FourierModel]] = []  # the last two, with their targets
+        self.count, self.estimate, self.last, self.too_large = 0, math.inf, math.inf, 0.0
+        # What each march shows the next.
+        self.scales = (math.inf,) * len(problem.unknowns)
+        self.least_sizes, self.fastest = [SIZES[0]] * self.axes, 0.0
+        self.stops = set(self.along.breaks)
+
+    def solve(self) -> Round:
+        """`target` is the twin's. The last march serves, if it was as fine."""
+        if not self.done or self.done[-1][0] > self.target:
+            self.done = [self.watchful_march(self.target)]
+        self.done = [self.done[-1], self.watchful_march(FINER * self.done[-1][0])]
+        check_start(self.session, self.done[-1][1], self.rung.axis, self.along.low)
+        return Round(self.estimate)
+
+    def watchful_march(self, target: float) -> tuple[float, FourierModel]:
+        """Again, for as long as a narrow feature has slipped between its steps or points."""
+        session, problem = self.session, self.session.problem
+        for _ in range(MOST_LOOKS_CLOSER):
+            model = self.march(target)
+            cells = model.cells(problem)
+            scales = measured_scales(session, model, cells)
+            self.scales = tuple(scales.tolist())
+            self.heed_growth(model)
+            allowed = max(target, session.options.tolerance)
+            cuts = find_unseen(problem, model.derivatives, cells, scales, allowed).cuts
+            if not any(cuts):
+                break
+            self.stops |= cuts[self.rung.axis]
+            for index in (index for index, axis in enumerate(self.space) if cuts[axis]):
+                finest = max(piece.sizes[index] for piece in model.pieces)
+                self.least_sizes[index] = larger(max(finest, self.least_sizes[index]), 4)
+        return target, model
+
+    def march(self, target: float) -> FourierModel:
+        session, self.count = self.session, self.count + 1
+        problem = rounded(session.problem) if self.count % 2 else session.problem
+        equations = Equations(problem, self.rung.axis, self.rung.sums, session.scales.scale)
+        # So that a faint wave's growth is followed as closely as the rest.
+        longest = 2 * target ** (1 / 6) / self.fastest if self.fastest else math.inf
+        aim = Aim(
+            target,
+            self.scales,
+            self.count * GOLDEN % 1,
+            self.spline_width(target),
+            tuple(self.least_sizes),
+            longest,
+            tuple(sorted(self.stops)),
+        )
+        march = March(session, equations, aim)
+        try:
+            march.begin()
+            while march.now < self.along.high:
+                session.budget.check_clock()
+                self.check_course(march)
+                march.advance()
+                detail = f"{march.position}, {' x '.join(map(str, march.grid.sizes))} modes"
+                session.report("modes", detail + f" {target:.0e} h={march.pace.step:.2e} q={march.pace.order} f={march.pace.failures} w={march.work:.2f} p={len(march.pieces)}", march.progress)
+        except (UnsuitedError, EndedError, TooLargeError, OutOfTimeError):
+            if march.span and not self.done:
+                method = f"Fourier modes as far as {march.position}, and constant from there"
+                session.offer_untested(march.model(), method, reached=march.now)
+            raise
+        model = march.model()
+        session.offer_untested(model, describe(model), reached=march.now)
+        return model
+
+    def spline_width(self, target: float) -> int:
+        """With this, splines need about as many points as a decaying spectrum has modes. They are
+        smoother than any derivative that is taken of them."""
+        problem = self.session.problem
+        formulas = [*(term.residual for term in problem.terms), *result_columns(problem).values()]
+        formulas += [entry.integrand for formula in formulas for entry in formula.integrals]
+        order = max(jet.orders[axis] for f in formulas for jet in f.jets for axis in self.space)
+        return 2 * math.ceil(max(-math.log(target) / 4 + (self.axes == 1), order / 2 + 2))
+
+    def check_course(self, march: March) -> None:
+        budget, ahead = self.session.budget, march.work_ahead
+        if ahead > WORTH_HANDING_OVER[self.axes]:
+            if march.span and march.span.steps > STIFF_STEPS:
+                raise UnsuitedError("the stiff terms are not linear with constant coefficients")
+            if max(march.grid.sizes) >= LARGE_GRID:
+                raise UnsuitedError(f"the solution has too fine detail at {march.position}")
+        if march.work + ahead > LONG_MARCH and self.may_loosen:
+            raise TooLongError
+        if budget.work > budget.most_work:
+            raise EndedError(Stop.TOO_COSTLY())
+
+    @property
+    def may_loosen(self) -> bool:
+        return self.estimate == math.inf and self.target * LOOSER <= LOOSEST
+
+    def heed_growth(self, model: FourierModel) -> None:
+        """Notes the waves and rates at which a disturbance could grow that no march would see."""
+        problem, time = self.session.problem, self.rung.axis
+        formulas = [term.residual for term in problem.terms if term.kind == "equation"]
+        jets = [jet for formula in formulas for jet in formula.jets]
+        somewhere = sample_box(problem.axes, GROWTH_POINTS, self.session.fresh_generator())
+        for share in LOOKS:
+            points = pinned(somewhere, ((time, self.along.low + share * self.along.length),))
+            known: dict[Input, torch.Tensor] = {**take_jets(model.derivatives, points, jets)}
+            symbol = Symbol.at(problem, time, [(formula, points, known) for formula in formulas])
+            left, waves = (1 - share) * self.along.length, np.zeros(len(problem.axes))
+            for index, axis in enumerate(self.space):
+                waves[axis] = symbol.dangerous_wave(axis, left)
+                size = size_holding(waves[axis] * problem.axes[axis].length / math.tau)
+                self.least_sizes[index] = max(self.least_sizes[index], size)
+            self.fastest = max(self.fastest, symbol.fastest(left / 3, waves.tolist()))
+
+    def judge(self) -> Candidate:
+        (_, twin), (target, model) = self.done
+        comparison = compare(self.session, Twin(model, {}), Twin(twin, {}))
+        floor = self.session.scales.scale.new_tensor(self.scales) * target / 2
+        accuracy = comparison.claimed(FINER, floor)
+        self.last, self.estimate = self.estimate, accuracy.estimate
+        return Candidate(model, accuracy, describe(model))
+
+    def refine(self, excess: float | None) -> bool:
+        (target, _), lost = self.done[0], not self.estimate < WORST_USABLE_ERROR
+        if target <= FINEST or (not lost and self.estimate > self.last / 2):
+            return False
+        factor = LOST_FACTOR if lost else MARGIN / (excess or 1.0)
+        self.target = bounded(max(target * min(factor, FINER), LOOSER**0.5 * self.too_large))
+        return self.target < target / 2
+
+    def retreat(self) -> bool:
+        if not self.may_loosen:
+            return False
+        self.target, self.done = self.target * LOOSER, []
+        return True
+
+    def why_stuck(self) -> Ending:
+        if self.estimate > AMPLIFIED * self.done[0][0]:
+            return Stop.TOO_SENSITIVE(axis=self.along.name)
+        return Stop.NO_PROGRESS()
+
+
+def bounded(target: float) -> float:
+    return min(max(target, FINEST), LOOSEST)
+
+
+def describe(model: FourierModel) -> str:
+    sizes = max((piece.sizes for piece in model.pieces), key=math.prod)
+    count = len(model.pieces)
+    return f"up to {' x '.join(map(str, sizes))} Fourier modes in {count} window{'s' * (count > 1)}"

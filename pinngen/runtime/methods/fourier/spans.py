@@ -1,0 +1,99 @@
+"""Turns a march's steps into the model's pieces: fits, joins and prunes polynomials in time."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.polynomial import legendre
+from torch import Tensor
+
+from pinngen.runtime.methods.fourier.adams import combined, norm
+from pinngen.runtime.methods.fourier.grids import SIZES, Grid
+from pinngen.runtime.methods.fourier.model import Piece
+from pinngen.runtime.space.basis import Reals, fitting_matrix, gauss_rule, mean_squares
+
+FEWEST_STEPS, MOST_STEPS = 8, 16  # in a window
+DEGREE = 12  # of a span
+NODES = np.array(gauss_rule(DEGREE + 1)[0])
+MOST_PADDING = 1.5  # a span is joined to none whose grid has more times its points
+
+
+def fitted_degree(steps: int) -> int:
+    """As high as evenly spaced values bear."""
+    return min(DEGREE, (steps + FEWEST_STEPS) // 2)
+
+
+@cache
+def even_fit(steps: int) -> Reals:
+    table = legendre.legvander(np.linspace(-1, 1, steps + 1), degree := fitted_degree(steps))
+    return np.pad(np.linalg.pinv(table), ((0, DEGREE - degree), (0, 0)))
+
+
+@dataclass(frozen=True)
+class Span:
+    start: float
+    end: float
+    grid: Grid
+    table: Tensor  # Legendre coefficients `(DEGREE + 1, unknowns, modes)`
+    steps: int
+    loss: float = 0.0  # from joining, against what is allowed
+
+    @classmethod
+    def through(cls, start: float, end: float, grid: Grid, values: Tensor) -> "Span":
+        return cls(start, end, grid, combined(even_fit(len(values) - 1), values), len(values) - 1)
+
+    def gauge(self, allowed: Tensor) -> Tensor:
+        return (self.grid.copies.sqrt() / allowed[:, None]).to(self.table)
+
+    def tail(self, allowed: Tensor) -> float:
+        """Of a single window: its two highest degrees, against what is allowed in each unknown."""
+        degree = fitted_degree(self.steps)
+        return norm(self.table[degree - 1 : degree + 1] * self.gauge(allowed)) / math.sqrt(2 * degree)
+
+    def joined(self, later: "Span", allowed: Tensor) -> "Span | None":
+        """If one polynomial follows both. Each counts alike, so that a short one is not lost."""
+        grid = self.grid.with_sizes(list(map(max, self.grid.sizes, later.grid.sizes)))
+        if grid.points > MOST_PADDING * min(self.grid.points, later.grid.points):
+            return None
+        grid = later.grid if grid == later.grid else grid
+        share, unit = (self.end - self.start) / (later.end - self.start), (NODES + 1) / 2
+        roots = np.sqrt(mean_squares(DEGREE))
+        cuts = [
+            fitting_matrix(DEGREE) @ legendre.legvander(2 * places - 1, DEGREE) * roots[:, None]
+            for places in (share * unit, share + (1 - share) * unit)
+        ]
+        turn, triangle = np.linalg.qr(np.vstack(cuts), mode="complete")
+        matrix = turn.T * np.tile(roots, 2)
+        matrix[: DEGREE + 1] = np.linalg.solve(triangle[: DEGREE + 1], matrix[: DEGREE + 1])
+        both = torch.cat([grid.taken_from(span.grid, span.table) for span in (self, later)])
+        whole = replace(self, end=later.end, grid=grid, steps=self.steps + later.steps)
+        loss = self.loss + norm(combined(matrix[DEGREE + 1 :], both).mul_(whole.gauge(allowed)))
+        if not loss <= 1:
+            return None
+        return replace(whole, table=combined(matrix[: DEGREE + 1], both), loss=loss)
+
+    def pruned(self, allowed: Tensor, width: int) -> Piece:
+        """On the coarsest grid for splines of this width, and without the smallest entries."""
+        weights = allowed.new_tensor(mean_squares(DEGREE))[:, None] / allowed.square()
+        power = self.grid.power(self.table).mul_(weights[..., None])
+        grid = self.grid.with_sizes([spline_size(s, width) for s in self.grid.spectra(power)])
+        power = grid.taken_from(self.grid, power).flatten()
+        octaves = power.view(torch.int64) >> 52  # a float's exponent
+        lowest = int((torch.bincount(octaves, power).cumsum(dim=0) <= 1).sum())
+        places = (octaves >= lowest).nonzero()[:, 0]
+        values = grid.taken_from(self.grid, self.table).flatten()[places]
+        degree = int(places[-1]) * (DEGREE + 1) // len(power) if len(places) else 0
+        return Piece(
+            self.start, self.end, grid.sizes, degree, places.int(), torch.view_as_real(values)
+        )
+
+
+def spline_size(spectrum: Reals, width: int) -> int:
+    """Beside a wave k, a spline on n points has a wave n - k, which is (k / (n - k))^width of it."""
+    waves, beyond = np.arange(len(spectrum)), spectrum[::-1].cumsum()
+    for size in SIZES[np.searchsorted(SIZES, 2 * np.count_nonzero(beyond > 1) - 2) :]:
+        if spectrum @ (waves / np.maximum(size - waves, waves)) ** (2 * width) <= 1:
+            break
+    return size
