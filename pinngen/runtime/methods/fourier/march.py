@@ -13,7 +13,7 @@ from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.methods.fourier import adams
 from pinngen.runtime.methods.fourier.adams import Rule, Window
-from pinngen.runtime.methods.fourier.grids import Grid, larger, size_for, tail
+from pinngen.runtime.methods.fourier.grids import SIZES, Grid, size_for, tail
 from pinngen.runtime.methods.fourier.matrices import UnsuitedError
 from pinngen.runtime.methods.fourier.model import FourierModel, Piece
 from pinngen.runtime.methods.fourier.pace import Pace
@@ -27,7 +27,8 @@ from pinngen.runtime.methods.fourier.system import Equations, System
 STEP_SHARE, TAIL_SHARE, DEGREE_SHARE, STORED_SHARE = 2.0, 1.0, 1.0, 0.2
 # Against the allowed tail: above the first a window is done again, above the second the next has
 # a finer grid, and a coarser one has less than the third.
-REPEATED, GROWN, SHRUNK = 2.0, 0.5, 0.05
+REPEATED, GROWN, SHRUNK = 3.0, 1.0, 0.3
+MOST_TREND, MOST_GROWTH = 1.25, 2.0
 LEAST_SCALE = 1e-2  # of an unknown's expected scale, while it has not yet shown its own
 SHORTEST_SHARE = 1e-4  # of the horizon: a shorter step is allowed as much as this one
 INSIDE = 1e-13  # of the time: how far from a break its formulas are taken
@@ -122,6 +123,9 @@ class March:
             self.state = carried(self.state)
         if self.history is not None:
             self.history = torch.stack([carried(row) for row in self.history])
+            # What the new grid adds to N was there before, or the next steps would see a jump.
+            self.system.explicit(self.state, self.now, rest := torch.empty_like(self.state))
+            self.history += rest - self.history[-1]
 
     def spreads_of(self, values: Tensor) -> Tensor:
         squares = self.grid.power(values)[:, 1:].sum(dim=1)
@@ -227,22 +231,30 @@ class March:
         """The grid to go on with, and whether the window's own was fine enough."""
         grid, system, steps = self.grid, self.system, window.steps
         allowed = TAIL_SHARE * self.aim.target * scales
-        power = grid.power(window.values[[steps // 2, steps]] / allowed[:, None]).amax(dim=0)
+        middle, last = (
+            grid.spectra(grid.power(window.values[step]) / allowed[:, None] ** 2)
+            for step in (steps // 2, steps)
+        )
         # A source acts on a mode until it fades or turns, or the window ends.
         lasting = 1 / (system.rates.abs() + 1 / (steps * window.rule.step))
         weights, time = system.weights(allowed) * lasting, window.time_of(steps)
         sizes, resolved = [], True
-        for axis, (spectrum, size) in enumerate(zip(grid.spectra(power), grid.sizes, strict=True)):
-            own = tail(spectrum, size)
+        for axis, size in enumerate(grid.sizes):
+            before, own = tail(middle[axis], size), tail(last[axis], size)
             # Waves may leap the tail, as the harmonics of a short one do.
             aliased = adams.norm(system.aliased(window.state, window.parts, time, axis) * weights)
-            if (excess := max(own, aliased)) > GROWN:
-                resolved &= excess <= REPEATED
-                wanted = larger(size, 1 + (excess > REPEATED) + (excess > REPEATED * 100))
-                self.least[axis] = wanted if own < aliased / 10 else self.least[axis]
+            excess = max(before, own, aliased)
+            resolved &= excess <= REPEATED
+            # If the spectrum falls exponentially, the digits of its tail go as the size.
+            digits = [-math.log(min(max(e * self.aim.target, 1e-17), 0.5)) for e in (before, own, excess, GROWN)]
+            trend = min(max(digits[0] / digits[1], 1.0) ** 2, MOST_TREND) if excess <= REPEATED else 1.1
+            if (factor := min(trend * digits[3] / digits[2], MOST_GROWTH)) > 1:
+                wanted = next(n for n in SIZES if n >= factor * size)
+                if aliased > 10 * own and aliased > GROWN:
+                    self.least[axis] = wanted
             else:
-                wanted = max(size_for(spectrum, SHRUNK), self.least[axis])
-            sizes.append(wanted if excess > GROWN or larger(wanted) < size else size)
+                wanted = max(size_for(last[axis], SHRUNK), self.least[axis])
+            sizes.append(wanted if factor > 1 or wanted < size else size)
         return tuple(sizes), resolved
 
     def keep(self, span: Span, allowed: Tensor) -> None:

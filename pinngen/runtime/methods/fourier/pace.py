@@ -9,9 +9,9 @@ from pinngen.runtime.methods.fourier.spans import FEWEST_STEPS, MOST_STEPS, fitt
 AIMED = 0.15  # of the allowed error, which leaves it room to grow within a window
 WORTH_CHANGING, MOST_GROWTH, MOST_SHRINKING = 1.1, 3.0, 0.2  # of a step against the last
 # A step that failed may have been unstable, which shows only after some steps. The next ones keep
-# below this share of it, which rises by the second factor with each window.
-BELOW_FAILURE, FORGETTING = 0.85, 1.06
-HIGHER_ORDER_COST = 1.05  # in sums, and in stability
+# below this share of it, which rises by the second factor, and then by ever higher powers of it.
+BELOW_FAILURE, FORGETTING = 0.85, 1.1
+HIGHER_ORDER_COST = 1.1  # in sums, and in stability
 SETTLED_WINDOWS = 6
 
 
@@ -21,6 +21,7 @@ class Pace:
     order: int
     spacing: float = math.nan  # of the history
     ceiling: float = math.inf
+    calm: int = 0  # windows since a step failed
     hurried: bool = True  # the step would have grown by more, so the window should be short
     failures: int = 0  # in a row
     steady: int = 0  # windows since the step last doubled
@@ -52,7 +53,9 @@ class Pace:
 
     def after_failure(self, step: float, error: float) -> "Pace":
         shorter = self.shortened(step, (AIMED / error) ** (1 / (self.order + 1)))
-        return replace(shorter, ceiling=BELOW_FAILURE * step)
+        if self.failures:  # a lower order is less upset by whatever the history holds
+            return replace(shorter, order=max(self.order - 1, LOWEST_ORDER))
+        return replace(shorter, ceiling=BELOW_FAILURE * step, calm=0)
 
     def after_roughness(self, step: float, roughness: float, steps: int) -> "Pace":
         return self.shortened(step, room(roughness, fitted_degree(steps) - 1))
@@ -63,12 +66,13 @@ class Pace:
         orders = range(max(own - 1, LOWEST_ORDER), min(own + 1, HIGHEST_ORDER, rows - 2) + 1)
         rooms = {order: room(window.error_at(order), order + 1) for order in orders}
         order = max(rooms, key=lambda order: rooms[order] / HIGHER_ORDER_COST**order)
-        ceiling = BELOW_FAILURE * step if cut else FORGETTING * self.ceiling
+        calm = 0 if cut else min(self.calm + 1, 100)
+        ceiling = BELOW_FAILURE * step if cut else FORGETTING**calm * self.ceiling
         wanted = min(rooms[order], room(roughness, fitted_degree(window.steps) - 1), ceiling / step)
         factor = min(wanted, MOST_GROWTH, (rows - 1) / (order - 1))
         following = step * (1 if 1 <= factor < WORTH_CHANGING else max(factor, MOST_SHRINKING))
         steady, mark = (0, step) if step > 2 * self.mark else (self.steady + 1, min(self.mark, step))
-        return Pace(following, order, step, ceiling, wanted > 2, 0, steady, mark)
+        return Pace(following, order, step, ceiling, calm, wanted > 2, 0, steady, mark)
 
 
 def room(error: float, power: int) -> float:

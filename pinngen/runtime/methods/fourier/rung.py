@@ -35,7 +35,7 @@ from pinngen.runtime.solve.unseen import find_unseen
 
 # The twin's first target against the tolerance, by the number of space axes. Along one, digits are
 # nearly free, and a margin saves further marches.
-FIRST_TARGETS = {1: 0.1, 2: 1.0, 3: 1.0}
+FIRST_TARGETS = {1: 0.1, 2: 2.0, 3: 2.0}
 FINER = 0.1  # a march's target against its twin's
 FINEST, LOOSEST = 1e-13, 1e-2
 LOOSER = 30.0
