@@ -48,7 +48,10 @@ def fourier_rungs(problem: Problem, axis: int | None) -> list[Rung]:
         or not conditions_suit(problem, axis, tops, set(range(len(tops))) - valued)
     ):
         return []
-    ways = (splitter.parts(rests, integrate) for integrate in (False, True))
+    ways = [splitter.parts(rests, integrate) for integrate in (False, True)]
+    for equation, own, rest in zip(equations, linear, rests, strict=True):
+        if own and rest == 0 and all(sum(a.orders) == 1 and not a.orders[axis] for a in own):
+            ways.append(splitter.parts([splitter.in_flux_form(r, equation) for r in rests], True))
     found += min(ways, key=splitter.transforms)
     reason = (
         "Fourier modes, with the linear part integrated exactly, because space is periodic and "
@@ -162,6 +165,16 @@ class Splitter:
             sums[jet.orders] = sums.get(jet.orders, 0) + part
             rest = sympy.Add(*addends(rest - derivative))
         return None if table.has_slope(rest) else sums | {self.flat: rest}
+
+    def in_flux_form(self, rest: sympy.Expr, divergence: sympy.Expr) -> sympy.Expr:
+        """With what a flow carries times its divergence, which vanishes, added to its advection."""
+        table = self.table
+        symbol, jet = next(iter(table.within(divergence).items()))
+        along = rest.diff(table.value(jet.unknown)) / divergence.diff(symbol)
+        slopes = table.within(along).items()
+        carried = (along.diff(s) * table.value(j.unknown) for s, j in slopes if j.orders == jet.orders)
+        whole = sympy.Add(*addends(rest + sympy.Add(*carried) * divergence))
+        return whole if table.within(whole).keys() <= self.problem.jets.keys() else rest
 
     def transforms(self, found: Iterable[Addend]) -> int:
         """That one evaluation takes, to the grid and back."""

@@ -14,6 +14,7 @@ import torch
 from numpy.polynomial import polynomial
 from torch import Tensor
 
+from pinngen.runtime.methods.fourier.grids import combined, norm
 from pinngen.runtime.methods.fourier.system import System
 from pinngen.runtime.space.basis import Reals
 
@@ -31,16 +32,10 @@ def lagrange(first: int, count: int) -> Reals:
     return np.array([polynomial.polyfromroots(own) / (at - own).prod() for at, own in pairs])
 
 
-def combined(matrix: Reals, rows: Tensor) -> Tensor:
-    """Real combinations of complex rows."""
-    real = torch.view_as_real(rows).flatten(1)
-    return torch.view_as_complex((real.new_tensor(matrix) @ real).view(-1, *rows.shape[1:], 2))
-
-
 def respaced(history: Tensor, ratio: float, count: int) -> Tensor:
     """The last `count` values for a step `ratio` times as long, each from those around it."""
     if ratio == 1:
-        return history[-count:]
+        return history[-count:].clone()
     width = min(count + 1, len(history))
     matrix = np.zeros((count, len(history)))
     for row, at in zip(matrix, len(history) - 1 - ratio * np.arange(count)[::-1], strict=True):
@@ -67,11 +62,6 @@ def moments(rates: Tensor, step: float, count: int) -> tuple[Tensor, Tensor]:
     table[:, small] = torch.stack(downwards[: -count - 1 : -1])
     factors = [step * math.factorial(power) for power in range(count)]
     return decay.to(rates), table.mul_(table.new_tensor(factors)[:, None, None]).to(rates)
-
-
-def norm(values: Tensor) -> float:
-    flat = torch.view_as_real(values).view(-1)
-    return math.sqrt(flat.dot(flat))
 
 
 class Rule:
@@ -111,13 +101,11 @@ class Window:
     evaluations: int = 0
     error: float = 0.0  # of the last step that was tried
 
-    def run(self, history: Tensor | None, count: int) -> None:
-        """It stops before a step that errs by too much."""
+    def run(self, history: Tensor | None, count: int, room: tuple[Tensor, Tensor]) -> None:
+        """It stops before a step that errs by too much. N and the unknowns go to the `room`."""
         rule, system, order = self.rule, self.rule.system, self.rule.order
         self.past = 0 if history is None else len(history) - 1
-        self.table = self.state.new_empty(self.past + count + 1, *self.state.shape)
-        unknowns = len(system.equations.tops)
-        self.values = self.state.new_empty(count + 1, unknowns, self.state.shape[1])
+        self.table, self.values = room
         self.rows, self.value_rows = self.table.unbind(), self.values.unbind()
         if history is not None:
             self.table[: self.past] = history[:-1]

@@ -59,11 +59,12 @@ class Grid:
         return table.expand(self.shape).flatten()
 
     def symbol(self, orders: Sequence[int]) -> Tensor:
-        """What a derivative multiplies each mode by."""
-        table = self.copies.new_ones(())
+        """What a derivative multiplies each mode by; only one number, if that is the same."""
+        table = self.copies.new_ones(1)
         for axis, numbers, order in zip(self.axes, self.numbers, orders, strict=True):
             table = table * (math.tau / axis.length * numbers) ** order if order else table
-        return self.spread(table * (1 + 0j, 1j, -1 + 0j, -1j)[sum(orders) % 4])
+        table = table * (1 + 0j, 1j, -1 + 0j, -1j)[sum(orders) % 4]
+        return self.spread(table) if any(orders) else table
 
     def phases(self, place: Sequence[float]) -> Tensor:
         """Each mode's value at a place."""
@@ -109,6 +110,17 @@ class Grid:
             line = table.sum(axis=tuple(a for a in range(table.ndim) if a != index))
             found.append(np.bincount(numbers.abs().flatten().long().cpu().numpy(), line))
         return found
+
+
+def norm(modes: Tensor) -> float:
+    flat = torch.view_as_real(modes).view(-1)
+    return math.sqrt(flat.dot(flat))
+
+
+def combined(matrix: Reals, rows: Tensor) -> Tensor:
+    """Real combinations of complex rows."""
+    real = torch.view_as_real(rows).flatten(1)
+    return torch.view_as_complex((real.new_tensor(matrix) @ real).view(-1, *rows.shape[1:], 2))
 
 
 def along(line: Tensor, index: int, axes: int) -> Tensor:

@@ -13,7 +13,7 @@ from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.methods.fourier import adams
 from pinngen.runtime.methods.fourier.adams import Rule, Window
-from pinngen.runtime.methods.fourier.grids import SIZES, Grid, size_for, tail
+from pinngen.runtime.methods.fourier.grids import SIZES, Grid, norm, size_for, tail
 from pinngen.runtime.methods.fourier.matrices import UnsuitedError
 from pinngen.runtime.methods.fourier.model import FourierModel, Piece
 from pinngen.runtime.methods.fourier.pace import Pace
@@ -27,14 +27,15 @@ from pinngen.runtime.methods.fourier.system import Equations, System
 STEP_SHARE, TAIL_SHARE, DEGREE_SHARE, STORED_SHARE = 2.0, 1.0, 1.0, 0.2
 # Against the allowed tail: above the first a window is done again, above the second the next has
 # a finer grid, and a coarser one has less than the third.
-REPEATED, GROWN, SHRUNK = 3.0, 1.0, 0.3
+REPEATED, GROWN, SHRUNK = 3.0, 1.0, 0.1
+SHRINKING = 0.85
 MOST_TREND, MOST_GROWTH = 1.25, 2.0
 LEAST_SCALE = 1e-2  # of an unknown's expected scale, while it has not yet shown its own
 SHORTEST_SHARE = 1e-4  # of the horizon: a shorter step is allowed as much as this one
 INSIDE = 1e-13  # of the time: how far from a break its formulas are taken
 # Work: the operations of a transform for each point and octave, of the sums for each mode of each
 # state, and the calls in an evaluation and around a window.
-TRANSFORM_WORK, MODE_WORK, EVALUATION_CALLS, WINDOW_CALLS = 10.0, 400.0, 0.4, 12.0
+TRANSFORM_WORK, MODE_WORK, EVALUATION_CALLS, WINDOW_CALLS = 15.0, 700.0, 0.4, 12.0
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class March:
         self.means = values[:, 0].real.clone()
         self.spreads = self.spreads_of(values)
         weights = self.system.weights(self.scales(self.spreads))
-        speed = adams.norm(torch.addcmul(rest, self.system.rates, self.state) * weights)
+        speed = norm(torch.addcmul(rest, self.system.rates, self.state) * weights)
         if not math.isfinite(speed):
             raise UnsuitedError("the equations have no value at the start")
         self.pace = Pace.first(aim.target, speed, self.along.length)
@@ -109,6 +110,10 @@ class March:
         rows += len(self.natural) * (MOST_STEPS + 5 * DEGREE)
         self.session.budget.afford(rows * grid.points + 2 * stored * len(self.natural))
         self.grid, self.system, self.rule = grid, System(self.equations, grid), None
+        self.room = (
+            self.system.zero.new_empty(adams.HIGHEST_ORDER + MOST_STEPS, *self.system.rates.shape),
+            self.system.zero.new_empty(MOST_STEPS + 1, len(self.natural), len(grid.copies)),
+        )
 
     def regrid(self, sizes: Sequence[int]) -> None:
         grid, system = self.grid, self.system
@@ -125,7 +130,8 @@ class March:
             self.history = torch.stack([carried(row) for row in self.history])
             # What the new grid adds to N was there before, or the next steps would see a jump.
             self.system.explicit(self.state, self.now, rest := torch.empty_like(self.state))
-            self.history += rest - self.history[-1]
+            self.history += (added := rest - self.history[-1])
+            self.state = self.state + added / (1 / self.pace.spacing - fading(self.system.rates))
 
     def spreads_of(self, values: Tensor) -> Tensor:
         squares = self.grid.power(values)[:, 1:].sum(dim=1)
@@ -178,6 +184,7 @@ class March:
             self.pace = pace.after_success(window, roughness, cut=window.steps < count)
             self.now, self.state, self.spreads, self.start = end, window.state, spreads, None
             self.history = None if end == stop else window.history
+            self.lent = True
             self.keep(span, STORED_SHARE * aim.target * scales)
         if sizes != self.grid.sizes and self.now < self.along.high:
             self.regrid(sizes)
@@ -186,9 +193,14 @@ class March:
         if pace.failures > 2:  # the history may hold what went wrong
             self.history = None
         self.pace = pace
+        import os
+        if os.environ.get("WHY"): print("   rej", window.steps, window.error)
 
     def window(self, step: float, count: int, stop: float) -> Window:
         order, history, start = self.pace.order, self.history, self.now
+        if history is not None and self.lent:
+            history = self.history = history.clone()
+        self.lent = False
         if history is None:
             order = min(order, FEWEST_STEPS - 2)
         else:
@@ -196,15 +208,16 @@ class March:
         if not self.rule or (self.rule.step, self.rule.order) != (step, order):
             self.rule = Rule(self.system, step, order)
         margin = INSIDE * max(abs(start), abs(stop)) * bool(self.along.breaks)
-        share = max(step / self.along.length, SHORTEST_SHARE)
-        allowed = STEP_SHARE * self.aim.target * math.sqrt(share)
+        # Errors add up over the horizon, or until their mode fades.
+        shares = step * (1 / self.along.length - fading(self.system.rates).real)
+        weights = self.system.weights(STEP_SHARE * self.aim.target * self.scales(self.spreads))
+        weights = (weights * shares.clamp(SHORTEST_SHARE, 1.0).rsqrt()).to(self.state)
 
         def time_of(steps: int) -> float:
             return min(max(start + steps * step, start + margin), stop - margin)
 
-        weights = self.system.weights(allowed * self.scales(self.spreads)).to(self.state)
         window = Window(self.rule, self.state, time_of, weights)
-        window.run(history, count)
+        window.run(history, count, self.room)
         self.spend(window)
         return window
 
@@ -242,7 +255,7 @@ class March:
         for axis, size in enumerate(grid.sizes):
             before, own = tail(middle[axis], size), tail(last[axis], size)
             # Waves may leap the tail, as the harmonics of a short one do.
-            aliased = adams.norm(system.aliased(window.state, window.parts, time, axis) * weights)
+            aliased = norm(system.aliased(window.state, window.history[-1], time, axis) * weights)
             excess = max(before, own, aliased)
             resolved &= excess <= REPEATED
             # If the spectrum falls exponentially, the digits of its tail go as the size.
@@ -254,7 +267,7 @@ class March:
                     self.least[axis] = wanted
             else:
                 wanted = max(size_for(last[axis], SHRUNK), self.least[axis])
-            sizes.append(wanted if factor > 1 or wanted < size else size)
+            sizes.append(wanted if factor > 1 or wanted < SHRINKING * size else size)
         return tuple(sizes), resolved
 
     def keep(self, span: Span, allowed: Tensor) -> None:
@@ -276,3 +289,7 @@ class March:
         pieces = [*self.pieces, *(own.pruned(allowed, self.aim.width) for own in spans)]
         problem, axis = self.equations.problem, self.equations.axis
         return FourierModel(problem, axis, self.grid.origin, self.aim.width, pieces)
+
+
+def fading(rates: Tensor) -> Tensor:
+    return torch.complex(rates.real.clamp(max=0), rates.imag)

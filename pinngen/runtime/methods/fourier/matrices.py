@@ -1,84 +1,116 @@
-"""A small matrix for each mode, as one tensor `(rows, columns, modes)`."""
+"""A small matrix for each mode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
 
-FEW_ENTRIES = 6000  # a product with no more takes less time than calls to skip its zeros
+FEW_ENTRIES = 6000  # a product with no more takes less time than the calls that skip its zeros
 WORST_CONDITION, USELESS_CONDITION = 1e2, 1e8  # of the eigenvectors, in the states' scales
 PARTING = 1e-2  # of the largest rate: so far apart are rates moved that share an eigenvector
+
+
+# Rows of modes: together if they are short, which saves calls, and else apart, which saves copies.
+Rows: TypeAlias = Tensor | Sequence[Tensor]
 
 
 class UnsuitedError(Exception):
     """Fourier modes are the wrong tool for this problem, for the reason given."""
 
 
-class Mixer:
-    """Applies such matrices to `(columns, modes)`, and skips entries that vanish for all modes."""
+@dataclass(frozen=True)
+class Matrix:
+    """Each row holds by column the entries that do not vanish, for each mode or for all."""
 
-    def __init__(self, table: Tensor) -> None:
-        self.rows, columns, _ = table.shape
-        used = table.any(dim=2).tolist()
-        self.entries = [
-            [(column, table[row, column].clone()) for column in range(columns) if own[column]]
-            for row, own in enumerate(used)
+    rows: Sequence[dict[int, Tensor]]
+    width: int
+
+    @classmethod
+    def of(cls, table: Tensor) -> "Matrix":
+        """From `(rows, columns, modes)`."""
+        rows = [{n: entry.contiguous() for n, entry in enumerate(row) if entry.any()} for row in table]
+        return cls(rows, table.shape[1])
+
+    @classmethod
+    def diagonal(cls, entries: Sequence[Tensor]) -> "Matrix":
+        return cls([{n: entry} for n, entry in enumerate(entries)], len(entries))
+
+    def table(self, like: Tensor) -> Tensor:
+        modes = max((len(entry) for row in self.rows for entry in row.values()), default=1)
+        table = like.new_zeros(len(self.rows), self.width, modes)
+        for whole, row in zip(table, self.rows, strict=True):
+            for column, entry in row.items():
+                whole[column] = entry
+        return table
+
+    def part(self, rows: Iterable[int], columns: range) -> "Matrix":
+        own = (self.rows[row] for row in rows)
+        kept = [{n - columns.start: e for n, e in row.items() if n in columns} for row in own]
+        return Matrix(kept, len(columns))
+
+    def __matmul__(self, other: "Matrix") -> "Matrix":
+        rows = [
+            summed((n, entry * e) for inner, entry in row.items() for n, e in other.rows[inner].items())
+            for row in self.rows
         ]
-        self.vanishes = not any(self.entries)
-        self.whole = table.clone() if 0 < table.numel() <= FEW_ENTRIES else None
-        self.column = table[:, 0].clone() if columns == 1 else None
+        return Matrix(rows, other.width)
 
-    def __call__(self, given: Tensor) -> Tensor:
-        if self.column is not None:
-            return self.column * given
-        self.write(given, out := given.new_empty(self.rows, given.shape[1]))
+    @cached_property
+    def small(self) -> Tensor | None:
+        """The whole table, if it has few entries."""
+        entries = [entry for row in self.rows for entry in row.values()]
+        size = len(self.rows) * self.width * max(map(len, entries), default=0)
+        return self.table(entries[0]).squeeze(1) if 0 < size <= FEW_ENTRIES else None
+
+    def __call__(self, given: Rows, out: Tensor | None = None) -> Tensor:
+        """Applied to each mode's column of `given`."""
+        if isinstance(given, Tensor) and given.numel() <= FEW_ENTRIES and self.small is not None:
+            if self.width == 1:
+                return torch.mul(self.small, given, out=out)
+            return torch.sum(self.small * given, dim=1, out=out)
+        out = given[0].new_empty(len(self.rows), len(given[0])) if out is None else out
+        for result, row in zip(out, self.rows, strict=True):
+            if not row:
+                result.zero_()
+            for count, (column, entry) in enumerate(row.items()):
+                if count:
+                    result.addcmul_(entry, given[column])
+                else:
+                    torch.mul(entry, given[column], out=result)
         return out
 
-    def write(self, given: Tensor, out: Tensor) -> None:
-        if self.column is not None:
-            torch.mul(self.column, given, out=out)
-        elif self.whole is not None:
-            torch.sum(self.whole * given, dim=1, out=out)
-        else:
-            for row, entries in zip(out, self.entries, strict=True):
-                if not entries:
-                    row.zero_()
-                for column, factors in entries[:1]:
-                    torch.mul(factors, given[column], out=row)
-                for column, factors in entries[1:]:
-                    row.addcmul_(factors, given[column])
-
-    def add(self, given: Tensor, out: Tensor) -> None:
-        for row, entries in enumerate(() if self.vanishes else self.entries):
-            for column, factors in entries:
-                out[row].addcmul_(factors, given[column])
+    def add(self, given: Rows, out: Tensor) -> None:
+        for number, row in enumerate(self.rows):
+            for column, entry in row.items():
+                out[number].addcmul_(entry, given[column])
 
 
-def product(first: Tensor, second: Tensor) -> Tensor:
-    """Either may be one matrix for all modes."""
-    modes = max(first.shape[2], second.shape[2])
-    total = first.new_zeros(len(first), second.shape[1], modes)
-    for row, inner in first.any(dim=2).nonzero().tolist():
-        total[row].addcmul_(first[row, inner], second[inner])
-    return total
+def summed(entries: Iterable[tuple[int, Tensor]]) -> dict[int, Tensor]:
+    row: dict[int, Tensor] = {}
+    for column, entry in entries:
+        row[column] = row[column] + entry if column in row else entry
+    return row
 
 
 def diagonalised(
     linear: Tensor, states: Sequence[tuple[int, int]], scales: Tensor, horizon: float
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Matrix, Matrix, Matrix]:
     """The rates `(states, modes)`, the eigenvectors, their inverse, and a rest in their basis.
 
     The rest is zero but for modes that lack an eigenvector, as the mean of a wave does.
     """
-    count, rates = len(linear), linear.diagonal().T.clone()
+    count, rates = len(linear), linear.diagonal().T.contiguous()
     identity = torch.eye(count, device=linear.device).to(linear)[..., None]
-    basis = identity.repeat(1, 1, linear.shape[2])
-    sizes = rates.abs()
-    coupled = (linear - identity * rates).abs() > ROUNDING * sizes.minimum(sizes[:, None])
-    if not len(modes := coupled.flatten(0, 1).any(dim=0).nonzero()[:, 0]):
-        return rates, basis, basis, torch.zeros_like(identity)
+    sizes, coupled = rates.abs(), torch.zeros_like(rates[0], dtype=torch.bool)
+    for row, column in (identity[..., 0] == 0).nonzero().tolist():
+        coupled |= linear[row, column].abs() > ROUNDING * sizes[row].minimum(sizes[column])
+    if not len(modes := coupled.nonzero()[:, 0]):
+        return rates, Matrix.of(identity), Matrix.of(identity), Matrix.of(0 * identity)
     # Many tiny matrices, for which an accelerator's eigenvalue routine is slow.
     matrices = linear[..., modes].permute(2, 0, 1).cpu()
     values, vectors = torch.linalg.eig(matrices)
@@ -96,11 +128,11 @@ def diagonalised(
         raise UnsuitedError("the linear part has too few eigenvectors")
     rests = torch.zeros_like(matrices)
     rests[lacking] = inverses[lacking] @ shifts @ vectors[lacking]
-    inverse, rest = basis.clone(), torch.zeros_like(basis)
+    basis, inverse, rest = (own.repeat(1, 1, len(coupled)) for own in (identity, identity, 0 * identity))
     rates[:, modes] = values.T.to(rates)
     for whole, found in (basis, vectors), (inverse, inverses), (rest, rests):
         whole[..., modes] = found.permute(1, 2, 0).to(whole)
-    return rates, basis, inverse, rest
+    return rates, Matrix.of(basis), Matrix.of(inverse), Matrix.of(rest)
 
 
 def inverted(vectors: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,7 @@ WORTH_CHANGING, MOST_GROWTH, MOST_SHRINKING = 1.1, 3.0, 0.2  # of a step against
 # below this share of it, which rises by the second factor, and then by ever higher powers of it.
 BELOW_FAILURE, FORGETTING = 0.85, 1.1
 HIGHER_ORDER_COST = 1.1  # in sums, and in stability
+STEADY_ORDER = 4
 SETTLED_WINDOWS = 6
 
 
@@ -54,7 +55,7 @@ class Pace:
     def after_failure(self, step: float, error: float) -> "Pace":
         shorter = self.shortened(step, (AIMED / error) ** (1 / (self.order + 1)))
         if self.failures:  # a lower order is less upset by whatever the history holds
-            return replace(shorter, order=max(self.order - 1, LOWEST_ORDER))
+            return replace(shorter, order=self.order - (self.order > STEADY_ORDER))
         return replace(shorter, ceiling=BELOW_FAILURE * step, calm=0)
 
     def after_roughness(self, step: float, roughness: float, steps: int) -> "Pace":

@@ -8,45 +8,47 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.methods.fourier.grids import Grid
+from pinngen.runtime.methods.fourier.matrices import Matrix, Rows
 from pinngen.runtime.problem.formulas import linearise
 from pinngen.runtime.problem.records import Formula, Input, Jet, Problem, Term
 
+FEW_POINTS = 1 << 13  # on a larger grid, one field at a time stays in the cache
+
 
 class Parts:
-    """All jets go to the grid in one transform, and all parts come back in another."""
+    """On a small grid, all jets come in one transform, and all parts go back in another."""
 
     def __init__(self, problem: Problem, axis: int, names: Sequence[str], grid: Grid) -> None:
-        self.grid, self.time = grid, problem.axes[axis].name
-        formulas = [problem.parts[name] for name in names]
+        self.grid, time = grid, problem.axes[axis].name
+        self.formulas = formulas = [problem.parts[name] for name in names]
         self.jets = list(dict.fromkeys(jet for formula in formulas for jet in formula.jets))
         self.clock = grid.copies.new_zeros(())
         self.given: dict[Input, Tensor] = {
             **{name: self.clock.new_tensor(value) for name, value in problem.constants.items()},
             **{axis.name: line for axis, line in zip(grid.axes, grid.coordinates(), strict=True)},
-            self.time: self.clock,
+            time: self.clock,
         }
-        self.rows = [row for row, f in enumerate(formulas) if f.jets or self.time in f.inputs]
-        self.varying = [formulas[row] for row in self.rows]
-        self.timed = any(self.time in formula.inputs for formula in formulas)
-        # Steady sources keep their rows.
-        self.steady = self.clock.new_zeros(len(formulas), len(grid.copies), dtype=torch.complex128)
-        for row in set(range(len(formulas))) - set(self.rows):
-            self.steady[row] = self.transformed([formulas[row]])[0]
+        self.timed = any(time in formula.inputs for formula in formulas)
+        self.varying = [formula for formula in formulas if formula.jets or time in formula.inputs]
+        self.steady = {f: self.transformed([f])[0] for f in formulas if f not in self.varying}
+        self.together = grid.points <= FEW_POINTS
 
-    def modes(self, jets: Tensor, time: float) -> Tensor:
-        """Of the parts, from those of the jets."""
-        if not self.varying:
-            return self.steady
+    def modes(self, to_jets: Matrix, state: Tensor, time: float) -> Rows:
         if self.timed:
             self.clock.fill_(time)
-        if self.jets:
-            self.given.update(zip(self.jets, self.grid.to_values(jets).unbind(), strict=True))
-        found = self.transformed(self.varying)
-        if len(found) == len(self.steady):
+        if self.jets and self.together:
+            self.given.update(zip(self.jets, self.grid.to_values(to_jets(state)), strict=True))
+        for jet, row in () if self.together else zip(self.jets, to_jets.rows, strict=True):
+            self.given[jet] = self.grid.to_values(Matrix([row], len(state))(state.unbind()))[0]
+        found: Rows
+        if self.varying and self.together:
+            found = self.transformed(self.varying)
+        else:
+            found = [self.transformed([formula])[0] for formula in self.varying]
+        if not self.steady:
             return found
         varying = iter(found)
-        rows = enumerate(self.steady)
-        return torch.stack([next(varying) if n in self.rows else row for n, row in rows])
+        return [self.steady[f] if f in self.steady else next(varying) for f in self.formulas]
 
     def transformed(self, formulas: Sequence[Formula]) -> Tensor:
         given, sizes, values = self.given, self.grid.sizes, []

@@ -9,8 +9,7 @@ import torch
 from numpy.polynomial import legendre
 from torch import Tensor
 
-from pinngen.runtime.methods.fourier.adams import combined, norm
-from pinngen.runtime.methods.fourier.grids import SIZES, Grid
+from pinngen.runtime.methods.fourier.grids import SIZES, Grid, combined, norm
 from pinngen.runtime.methods.fourier.model import Piece
 from pinngen.runtime.space.basis import Reals, fitting_matrix, gauss_rule, mean_squares
 
@@ -67,12 +66,18 @@ class Span:
         turn, triangle = np.linalg.qr(np.vstack(cuts), mode="complete")
         matrix = turn.T * np.tile(roots, 2)
         matrix[: DEGREE + 1] = np.linalg.solve(triangle[: DEGREE + 1], matrix[: DEGREE + 1])
-        both = torch.cat([grid.taken_from(span.grid, span.table) for span in (self, later)])
+        tables = [grid.taken_from(span.grid, span.table) for span in (self, later)]
+        first, second = (torch.view_as_real(table).flatten(1) for table in tables)
+        (fit, misfit), (fit_later, misfit_later) = (
+            half.chunk(2) for half in first.new_tensor(matrix).chunk(2, dim=1)
+        )
         whole = replace(self, end=later.end, grid=grid, steps=self.steps + later.steps)
-        loss = self.loss + norm(combined(matrix[DEGREE + 1 :], both).mul_(whole.gauge(allowed)))
-        if not loss <= 1:
+        found = (misfit @ first).addmm_(misfit_later, second)
+        table = torch.view_as_complex(found.view(*tables[0].shape, 2))
+        if not (loss := self.loss + norm(table.mul_(whole.gauge(allowed)))) <= 1:
             return None
-        return replace(whole, table=combined(matrix[: DEGREE + 1], both), loss=loss)
+        torch.mm(fit, first, out=found).addmm_(fit_later, second)
+        return replace(whole, table=table, loss=loss)
 
     def pruned(self, allowed: Tensor, width: int) -> Piece:
         """On the coarsest grid for splines of this width, and without the smallest entries."""

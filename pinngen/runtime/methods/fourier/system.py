@@ -5,15 +5,16 @@ that have none, and the small matrix that remains is diagonalised.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
-from pinngen.runtime.methods.fourier.grids import Grid
-from pinngen.runtime.methods.fourier.matrices import Mixer, UnsuitedError, diagonalised, product
+from pinngen.runtime.methods.fourier.grids import Grid, norm
+from pinngen.runtime.methods.fourier.matrices import Matrix, Rows, UnsuitedError, diagonalised, summed
 from pinngen.runtime.methods.fourier.parts import Parts
 from pinngen.runtime.problem.formulas import apply_formula
 from pinngen.runtime.problem.records import Problem, equation_orders
@@ -59,14 +60,17 @@ class Equations:
     def in_space(self, orders: Sequence[int]) -> tuple[int, ...]:
         return (*orders[: self.axis], *orders[self.axis + 1 :])
 
-    def table(self, grid: Grid, differentiated: Sequence[int] = ()) -> Tensor:
-        """`(equations, columns, modes)`, with some equations differentiated in time."""
-        shape = len(self.tops), len(self.columns), len(grid.copies)
-        table = grid.copies.new_zeros(shape, dtype=torch.complex128)
-        for addend, factor in self.sums:
-            column = self.column(addend, addend.equation in differentiated)
-            table[addend.equation, column] += factor * grid.symbol(self.in_space(addend.orders))
-        return table
+    def matrix(self, grid: Grid, rows: Iterable[int], rates_of: Sequence[int] = ()) -> Matrix:
+        """Of some equations, of which some may be differentiated in time."""
+        found = [
+            summed(
+                (self.column(a, row in rates_of), factor * grid.symbol(self.in_space(a.orders)))
+                for a, factor in self.sums
+                if a.equation == row
+            )
+            for row in rows
+        ]
+        return Matrix(found, len(self.columns))
 
 
 class System:
@@ -74,105 +78,104 @@ class System:
 
     def __init__(self, equations: Equations, grid: Grid) -> None:
         self.equations, self.grid = equations, grid
-        states, columns = equations.states, equations.columns
-        self.written, solved, drift = self.solved_columns()
-        count, following = len(states), [columns.index((u, n + 1)) for u, n in states]
-        linear, driven = solved[following, :count], solved[following, count:]
+        states, columns, tops = equations.states, equations.columns, len(equations.tops)
+        self.zero = grid.copies.new_zeros(len(grid.copies), dtype=torch.complex128)
+        inverse, solved, self.unsolved = self.solved_columns()
+        self.written = equations.matrix(grid, self.unsolved).part(
+            range(len(self.unsolved)), range(tops, len(columns))
+        )
+        of_states, of_parts = range(len(states)), range(len(states), solved.width)
+        following = [columns.index((unknown, n + 1)) for unknown, n in states]
+        linear = solved.part(following, of_states).table(self.zero) + self.zero
         if equations.constraints:
-            linear = with_drift_at_mean_rate(linear, drift[following])
+            linear = self.with_fading_drift(linear, inverse, following)
         length = equations.problem.axes[equations.axis].length
-        self.rates, basis, inverse, rest = diagonalised(linear, states, equations.scales, length)
-
-        def reading(rows: Sequence[int]) -> Tensor:
-            return product(solved[list(rows), :count], basis)
-
+        self.rates, self.to_states, self.from_states, self.rest = diagonalised(
+            linear, states, equations.scales, length
+        )
         values = [columns.index((unknown, 0)) for unknown, _ in equations.tops]
-        self.to_states, self.from_states = Mixer(basis), Mixer(inverse)
-        self.to_unknowns = Mixer(unknowns := reading(values))
-        self.parts_to_unknowns = Mixer(solved[values, count:])
-        self.reach = grid.power(unknowns)  # of each state's square into each unknown's
-        self.drive, self.rest = Mixer(product(inverse, driven)), Mixer(rest)
+        self.to_unknowns = solved.part(values, of_states) @ self.to_states
+        self.parts_to_unknowns = solved.part(values, of_parts)
+        self.drive = self.from_states @ solved.part(following, of_parts)
         self.parts = Parts(equations.problem, equations.axis, equations.parts, grid)
         rows = [columns.index((j.unknown, j.orders[equations.axis])) for j in self.parts.jets]
-        if solved[rows, count:].any():
+        if any(solved.part(rows, of_parts).rows):
             raise UnsuitedError("a nonlinear term takes an unknown that another one gives")
-        jets = reading(rows)
-        for row, jet in zip(jets, self.parts.jets, strict=True):
-            row *= grid.symbol(equations.in_space(jet.orders))
-        self.to_jets = Mixer(jets)
+        symbols = [grid.symbol(equations.in_space(jet.orders)) for jet in self.parts.jets]
+        self.to_jets = Matrix.diagonal(symbols) @ solved.part(rows, of_states) @ self.to_states
 
-    def solved_columns(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The equations that are not solved for anything, at least in their mean; each top and
-        state from the states and parts; and from a drift of the constraints at a unit rate."""
-        equations, tops = self.equations, len(self.equations.tops)
-        constraints, count = equations.constraints, len(equations.states)
-        table = equations.table(self.grid, constraints)
+    def solved_columns(self) -> tuple[Matrix, Matrix, list[int]]:
+        """The tops from the other terms of each equation; the tops and the states from the states
+        and the parts; and the equations that are not solved for anything, at least in the mean."""
+        equations, rows = self.equations, range(len(self.equations.tops))
+        whole = equations.matrix(self.grid, rows, equations.constraints)
+        lead = whole.part(rows, rows).table(self.zero)
         # The mean of a pressure or a stream function is in no equation, and is zero for now.
-        idle, unused = (~table[:, :tops, 0].any(dim=dim) for dim in (1, 0))
-        if idle.sum() != unused.sum():
+        idle, unused = ((~lead[..., 0].any(dim=dim)).nonzero()[:, 0] for dim in (1, 0))
+        if len(idle) != len(unused):
             raise UnsuitedError("the equations leave a mean open")
-        written = equations.table(self.grid) if idle.any() else table[..., :0]
-        self.unsolved = idle.nonzero()[:, 0].tolist()
-        table[idle, :, 0] = 0
-        table[idle.nonzero()[:, 0], unused.nonzero()[:, 0], 0] = 1
-        lead, given = table[:, :tops].permute(2, 0, 1), -table[:, tops:]
-        if constraints:
-            drift = torch.zeros_like(given[:, :count])
-            drift[constraints] = written[constraints, tops : tops + count]
-            given = torch.cat([given, drift], dim=1)
-        inverse, failed = torch.linalg.inv_ex(lead[:1] if (lead == lead[0]).all() else lead)
-        found = product(inverse.permute(1, 2, 0), given)
-        if failed.any() or not torch.view_as_real(found).sum().isfinite():
+        lead[idle, unused, 0] = 1
+        inverses, failed = torch.linalg.inv_ex(lead.permute(2, 0, 1))
+        if failed.any():
             raise UnsuitedError("the equations do not give every wave's rate")
-        itself = torch.eye(count, found.shape[1], device=found.device).to(found)
-        found = torch.cat([found, itself[..., None].expand(-1, -1, found.shape[2])])
-        width = len(equations.columns) - tops
-        return written[self.unsolved, tops:], found[:, :width], found[:, width:]
+        inverses[0, unused] = 0
+        inverse = Matrix.of(inverses.neg_().permute(1, 2, 0))
+        tops = inverse @ whole.part(rows, range(len(rows), whole.width))
+        itself = Matrix.diagonal([self.zero[:1] + 1] * len(equations.states))
+        unsolved = sorted({*idle.tolist(), *equations.constraints})
+        return inverse, Matrix([*tops.rows, *itself.rows], tops.width), unsolved
 
-    def explicit(self, state: Tensor, time: float, out: Tensor) -> Tensor:
+    def with_fading_drift(self, linear: Tensor, inverse: Matrix, following: list[int]) -> Tensor:
+        """What breaks a constraint may fade at any rate. At the mean of the others, a flow's matrix
+        is a multiple of the identity."""
+        rows = dict(zip(self.unsolved, self.written.rows, strict=True))
+        broken = [rows[n] if n in self.equations.constraints else {} for n in range(inverse.width)]
+        answers = [inverse.rows[n] if n < inverse.width else {} for n in following]
+        drift = (Matrix(answers, inverse.width) @ Matrix(broken, len(linear))).table(linear)
+        own, lost = (matrix.diagonal().sum(dim=1).real for matrix in (linear, drift))
+        rate = (own / (len(linear) + lost).clamp(min=1)).clamp(max=0)
+        return linear.addcmul_(rate.to(linear), drift, value=-1)
+
+    def explicit(self, state: Tensor, time: float, out: Tensor) -> Rows:
         """Writes N to `out`, and gives the parts' modes."""
-        parts = self.parts.modes(self.to_jets(state), time)
-        self.drive.write(parts, out)
+        parts = self.parts.modes(self.to_jets, state, time)
+        self.drive(parts, out)
         self.rest.add(state, out)
         return parts
 
-    def write_unknowns(self, state: Tensor, parts: Tensor, out: Tensor) -> None:
-        self.to_unknowns.write(state, out)
-        self.parts_to_unknowns.add(parts, out)
+    def write_unknowns(self, state: Tensor, parts: Rows, out: Tensor) -> None:
+        self.parts_to_unknowns.add(parts, self.to_unknowns(state, out))
+
+    @cached_property
+    def reach(self) -> Tensor:
+        """Of each state's square into each unknown's mean square."""
+        return self.grid.power(self.to_unknowns.table(self.zero) + self.zero)
 
     def weights(self, scales: Tensor) -> Tensor:
         """By which a change of the states has the norm of the unknowns' change, in their scales."""
-        return (self.reach / scales.square()[:, None, None]).sum(dim=0).sqrt()
+        return (scales**-2 @ self.reach.flatten(1)).sqrt().view_as(self.rates)
 
-    def aliased(self, state: Tensor, parts: Tensor, time: float, axis: int) -> Tensor:
+    def aliased(self, state: Tensor, rest: Tensor, time: float, axis: int) -> Tensor:
         """How N changes when the grid moves by a part of a cell, as only waves beyond it do."""
         grid, origin = self.grid, list(self.grid.origin)
         # An irrational part, so that no multiple of the grid's own wave comes back into phase.
         origin[axis] += grid.axes[axis].length / grid.sizes[axis] / math.e
         equations, phases = self.equations, grid.phases(origin)
         moved = replace(grid, origin=tuple(origin))
-        other = Parts(equations.problem, equations.axis, equations.parts, moved)
-        found = other.modes(self.to_jets(state) * phases, time) * phases.conj()
-        return self.drive(found - parts)
+        parts = Parts(equations.problem, equations.axis, equations.parts, moved)
+        found = self.drive(parts.modes(self.to_jets, state * phases, time), torch.empty_like(state))
+        self.rest.add(state, found.mul_(phases.conj()))
+        return found.sub_(rest)
 
-    def unmet(self, state: Tensor, parts: Tensor) -> float:
+    def unmet(self, state: Tensor, parts: Rows) -> float:
         """Against their terms: how far the constraints are from holding, and the equations that
         have a solution only if the mean of their terms is zero."""
-        if not self.unsolved:
-            return 0.0
-        terms = self.written * torch.cat([self.to_states(state), parts])
-        sizes = self.grid.power(terms).sum(dim=(1, 2)).sqrt()
-        # Terms that vanish one by one, as in a shear flow, leave only roundings of the whole.
-        whole = self.written[:, : len(state)].abs().amax(dim=(1, 2)) * state.abs().max()
-        squares = self.grid.power(terms.sum(dim=1))
-        for squared, row in zip(squares, self.unsolved, strict=True):
-            squared[1:] *= row in self.equations.constraints
-        left = (squares.sum(dim=1).sqrt() - ROUNDING * whole).clamp(min=0)
-        return float((left / sizes).nan_to_num(0.0).max())
-
-
-def with_drift_at_mean_rate(linear: Tensor, drift: Tensor) -> Tensor:
-    """What breaks a constraint may fade at any rate. At the mean of the others, a flow's matrix
-    is a multiple of the identity."""
-    own, lost = (matrix.diagonal().sum(dim=1).real for matrix in (linear, drift))
-    return linear + (own / (len(linear) - lost).clamp(min=1)).clamp(max=0) * drift
+        given, worst = [*self.to_states(state), *parts] if self.unsolved else [], 0.0
+        for number, row in zip(self.unsolved, self.written.rows, strict=True):
+            terms = [entry * given[column] for column, entry in row.items()] or [self.zero]
+            total = sum(terms[1:], terms[0])
+            left = norm(total if number in self.equations.constraints else total[:1])
+            # Terms that vanish one by one, as in a shear flow, leave only roundings of the whole.
+            left -= ROUNDING * norm(state) * max((float(e.abs().max()) for e in row.values()), default=0)
+            worst = max(worst, left / sum(map(norm, terms)) if left > 0 else 0.0)
+        return worst
