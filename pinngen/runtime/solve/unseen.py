@@ -14,7 +14,7 @@ from pinngen.runtime.problem.formulas import Provider, linearise, take_jets
 from pinngen.runtime.problem.intervals import Array, Interval, product
 from pinngen.runtime.problem.quadrature import evaluate
 from pinngen.runtime.problem.records import Input, Problem, Term, unit_reach
-from pinngen.runtime.problem.survey import Spots, find_spots, may_hide
+from pinngen.runtime.problem.survey import MOST_SURVEY_BOXES, Spots, find_spots, may_hide
 
 NEGLIGIBLE_SHARE = 1e-3  # of the error allowed, for one box
 SLIDING_BAND = 1e-6  # of the scales, at most: a model this near a jump is on it
@@ -22,6 +22,8 @@ SLOPE_POINTS, ORDINARY_POINTS = 7, 15
 ORDINARY_PEAK = 8.0  # how far truncation's residual may peak above its median in a cell
 LENGTHS = 6  # tried along each axis, from a cell's spacing to the whole domain
 COMPACT = 1 / 3  # of a cell: a feature within this is cut out, and a larger one cut through
+# A model of very many points may follow a long track, and its survey gets room in proportion.
+POINTS_PER_BOX, MOST_BOXES_OF_ALL = 8, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ def find_unseen(
         def negligible(boxes: Boxes, gain: partial[Array] = gain) -> Array:
             return NEGLIGIBLE_SHARE * allowed / gain(boxes)
 
-        if spots := find_spots(problem, term, provider, own, scales, negligible):
+        points = (own.widths / own.spacing).clip(min=1).prod(axis=1).sum()
+        room = int(np.clip(points / POINTS_PER_BOX, MOST_SURVEY_BOXES, MOST_BOXES_OF_ALL))
+        if spots := find_spots(problem, term, provider, own, scales, negligible, room):
             numbers, rows = np.unique(spots.cells, return_inverse=True)
             plain, excess, doubts = unseen_masses(problem, term, provider, spots, own, scales)
             gains = gain(own[numbers])

@@ -271,7 +271,8 @@ class March:
         return tuple(sizes), resolved
 
     def keep(self, span: Span, allowed: Tensor) -> None:
-        whole = self.span.joined(span, allowed) if self.span else span
+        joins = self.span and span.start not in self.aim.stops
+        whole = self.span.joined(span, allowed) if self.span and joins else None
         if self.span and not whole:
             self.pieces.append(self.span.pruned(allowed, self.aim.width))
         self.span = whole or span

@@ -5,7 +5,7 @@ grow in both alike, so their distance follows the error through instabilities an
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +23,8 @@ from pinngen.runtime.methods.fourier.model import FourierModel
 from pinngen.runtime.methods.fourier.system import Addend, Equations
 from pinngen.runtime.problem.columns import result_columns
 from pinngen.runtime.problem.formulas import pinned, take_jets
-from pinngen.runtime.problem.records import Input
+from pinngen.runtime.problem.records import Axis, Input
+from pinngen.runtime.problem.survey import distinct
 from pinngen.runtime.problem.sampling import sample_box
 from pinngen.runtime.solve.discrete import lean_arithmetic
 from pinngen.runtime.solve.driver import Adaptive, Round, adapt
@@ -42,8 +43,9 @@ LOOSER = 30.0
 MARGIN, LOST_FACTOR = 0.4, 1e-3  # on the target that an estimate suggests; if it suggests none
 AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that grew
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples give each march an offset unlike the others'
+SAME_STOP = 1e-11  # of the horizon: between closer ones, float64 has no room for a window
 LOOKS = 0.0, 0.1, 0.4, 0.8  # shares of the horizon, at which to look for waves that may grow
-MOST_LOOKS_CLOSER = 8  # marches, for features that the last one did not see
+MOST_LOOKS_CLOSER = 6  # marches, for features that the last one did not see
 # Work still to do, by the number of space axes, above which elements are likely to do better: if
 # the steps are far shorter than the solution needs, or the grid is large.
 WORTH_HANDING_OVER = {1: 3.0, 2: 60.0, 3: math.inf}
@@ -96,23 +98,25 @@ class Marches(Adaptive):
         return Round(self.estimate)
 
     def watchful_march(self, target: float) -> tuple[float, FourierModel]:
-        """Again, for as long as a narrow feature has slipped between its steps or points."""
+        """The first is done again while a narrow feature has slipped between its steps or points."""
         session, problem = self.session, self.session.problem
         for _ in range(MOST_LOOKS_CLOSER):
             model = self.march(target)
             cells = model.cells(problem)
             scales = measured_scales(session, model, cells)
             self.scales = tuple(scales.tolist())
+            if self.done:
+                return target, model
             self.heed_growth(model)
-            allowed = max(target, session.options.tolerance)
-            cuts = find_unseen(problem, model.derivatives, cells, scales, allowed).cuts
-            if not any(cuts):
-                break
-            self.stops |= cuts[self.rung.axis]
+            allowed = max(FINER * target, session.options.tolerance / 2)
+            unseen = find_unseen(problem, model.derivatives, cells, scales, allowed)
+            if not any(cuts := unseen.cuts):
+                return target, model
+            self.stops |= with_skirts(cuts[self.rung.axis], self.along)
             for index in (index for index, axis in enumerate(self.space) if cuts[axis]):
                 finest = max(piece.sizes[index] for piece in model.pieces)
                 self.least_sizes[index] = larger(max(finest, self.least_sizes[index]), 4)
-        return target, model
+        raise UnsuitedError("a feature is too narrow for an even grid")
 
     def march(self, target: float) -> FourierModel:
         session, self.count = self.session, self.count + 1
@@ -127,7 +131,7 @@ class Marches(Adaptive):
             self.spline_width(target),
             tuple(self.least_sizes),
             longest,
-            tuple(sorted(self.stops)),
+            tuple(distinct(list(self.stops), self.along, SAME_STOP * self.along.length)),
         )
         march = March(session, equations, aim)
         try:
@@ -215,6 +219,14 @@ class Marches(Adaptive):
         if self.estimate > AMPLIFIED * self.done[0][0]:
             return Stop.TOO_SENSITIVE(axis=self.along.name)
         return Stop.NO_PROGRESS()
+
+
+def with_skirts(cuts: Collection[float], along: Axis) -> set[float]:
+    """A pulse reaches beyond its edges, so each gets another as far out as the pulse is wide."""
+    edges = np.sort(list(cuts))
+    gaps = np.minimum(np.diff(edges, prepend=-np.inf), np.diff(edges, append=np.inf))
+    found = distinct([*edges, *(edges - gaps), *(edges + gaps)], along, SAME_STOP * along.length)
+    return set(found)
 
 
 def bounded(target: float) -> float:
