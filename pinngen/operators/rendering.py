@@ -7,8 +7,8 @@ from types import ModuleType
 
 import sympy
 
-from pinngen.analysis.symbolic.algebra import addends
 from pinngen.analysis.ir.records import Term
+from pinngen.analysis.symbolic.algebra import addends
 from pinngen.codegen.backends import TORCH
 from pinngen.codegen.files import load_source
 from pinngen.codegen.functions import Functions

@@ -136,7 +136,10 @@ class Splitter:
         for equation, rest in enumerate(rests):
             steady = sympy.Add(*filter(self.is_steady, sympy.Add.make_args(rest)))
             sums = self.integrated(rest - steady) if integrate else None
-            for orders, part in [(self.flat, steady), *(sums or {self.flat: rest - steady}).items()]:
+            for orders, part in [
+                (self.flat, steady),
+                *(sums or {self.flat: rest - steady}).items(),
+            ]:
                 if products := list(self.products(part)):
                     # Without its factor and sign, so that equations can share it.
                     factor, part = products[0] if len(products) == 1 else (sympy.S.One, part)
@@ -146,7 +149,8 @@ class Splitter:
 
     def integrated(self, rest: sympy.Expr) -> dict[tuple[int, ...], sympy.Expr] | None:
         """As derivatives of parts that take no derivative, as u*u_x is of u^2/2, if it is that."""
-        table, sums = self.table, {}
+        table = self.table
+        sums: dict[tuple[int, ...], sympy.Expr] = {}
         for symbol in sorted(table.slopes_in(rest), key=lambda s: -sum(table.jets[s].orders)):
             jet, slope = table.jets[symbol], rest.diff(symbol)
             value = table.value(jet.unknown)
@@ -172,7 +176,9 @@ class Splitter:
         symbol, jet = next(iter(table.within(divergence).items()))
         along = rest.diff(table.value(jet.unknown)) / divergence.diff(symbol)
         slopes = table.within(along).items()
-        carried = (along.diff(s) * table.value(j.unknown) for s, j in slopes if j.orders == jet.orders)
+        carried = (
+            along.diff(s) * table.value(j.unknown) for s, j in slopes if j.orders == jet.orders
+        )
         whole = sympy.Add(*addends(rest + sympy.Add(*carried) * divergence))
         return whole if table.within(whole).keys() <= self.problem.jets.keys() else rest
 

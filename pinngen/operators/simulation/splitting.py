@@ -8,8 +8,8 @@ import numpy as np
 import sympy
 from scipy.optimize import linear_sum_assignment
 
-from pinngen.analysis.symbolic.algebra import addends
 from pinngen.analysis.ir.records import Term
+from pinngen.analysis.symbolic.algebra import addends
 from pinngen.analysis.symbolic.numeric import constant_value, parameter_values
 from pinngen.errors import InputError
 from pinngen.operators.family import Family

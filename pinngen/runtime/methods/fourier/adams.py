@@ -35,7 +35,7 @@ def lagrange(first: int, count: int) -> Reals:
 def respaced(history: Tensor, ratio: float, count: int) -> Tensor:
     """The last `count` values for a step `ratio` times as long, each from those around it."""
     if ratio == 1:
-        return history[-count:].clone()
+        return history[-count:]
     width = min(count + 1, len(history))
     matrix = np.zeros((count, len(history)))
     for row, at in zip(matrix, len(history) - 1 - ratio * np.arange(count)[::-1], strict=True):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import torch
@@ -89,14 +90,12 @@ class Grid:
         """Modes `(..., modes)` of a grid with the same origin, padded or cut to this one's."""
         if other.sizes == self.sizes:
             return modes
-        given = modes.unflatten(-1, other.shape)
+        given = torch.unflatten(modes, -1, other.shape)
         taken = modes.new_zeros(*modes.shape[:-1], *self.shape)
         halves = [min(pair) // 2 for pair in zip(self.sizes, other.sizes, strict=True)]
-        corners: list[tuple[slice, ...]] = [(slice(halves[-1]),)]
-        for half in reversed(halves[:-1]):
-            corners = [(s, *rest) for s in (slice(half), slice(1 - half, None)) for rest in corners]
-        for corner in corners:
-            taken[..., *corner] = given[..., *corner]
+        sides = ((slice(half), slice(1 - half, None)) for half in halves[:-1])
+        for corner in product([...], *sides, [slice(halves[-1])]):
+            taken[corner] = given[corner]  # type: ignore[index]
         return taken.flatten(-len(self.shape))
 
     def power(self, modes: Tensor) -> Tensor:
@@ -108,7 +107,8 @@ class Grid:
         table, found = power.view(-1, *self.shape).sum(dim=0).cpu().numpy(), []
         for index, numbers in enumerate(self.numbers):
             line = table.sum(axis=tuple(a for a in range(table.ndim) if a != index))
-            found.append(np.bincount(numbers.abs().flatten().long().cpu().numpy(), line))
+            waves = abs(numbers.cpu().numpy().ravel()).astype(int)
+            found.append(np.bincount(waves, line).astype(np.float64))
         return found
 
 

@@ -33,7 +33,9 @@ class Matrix:
     @classmethod
     def of(cls, table: Tensor) -> "Matrix":
         """From `(rows, columns, modes)`."""
-        rows = [{n: entry.contiguous() for n, entry in enumerate(row) if entry.any()} for row in table]
+        rows = [
+            {n: entry.contiguous() for n, entry in enumerate(row) if entry.any()} for row in table
+        ]
         return cls(rows, table.shape[1])
 
     @classmethod
@@ -55,7 +57,9 @@ class Matrix:
 
     def __matmul__(self, other: "Matrix") -> "Matrix":
         rows = [
-            summed((n, entry * e) for inner, entry in row.items() for n, e in other.rows[inner].items())
+            summed(
+                (n, entry * e) for inner, entry in row.items() for n, e in other.rows[inner].items()
+            )
             for row in self.rows
         ]
         return Matrix(rows, other.width)
@@ -128,7 +132,9 @@ def diagonalised(
         raise UnsuitedError("the linear part has too few eigenvectors")
     rests = torch.zeros_like(matrices)
     rests[lacking] = inverses[lacking] @ shifts @ vectors[lacking]
-    basis, inverse, rest = (own.repeat(1, 1, len(coupled)) for own in (identity, identity, 0 * identity))
+    basis, inverse, rest = (
+        own.repeat(1, 1, len(coupled)) for own in (identity, identity, 0 * identity)
+    )
     rates[:, modes] = values.T.to(rates)
     for whole, found in (basis, vectors), (inverse, inverses), (rest, rests):
         whole[..., modes] = found.permute(1, 2, 0).to(whole)

@@ -12,7 +12,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.interpolate import BSpline
 from torch import Tensor, nn
 
 from pinngen.runtime.methods.fourier.grids import mode_shape, wave_numbers
@@ -58,9 +57,11 @@ class Piece:
 @cache
 def spline_table(width: int) -> Reals:
     """A column of Legendre coefficients for each B-spline that reaches into a cell."""
-    spline = BSpline.basis_element(np.arange(width + 1.0))
-    shares = (np.array(gauss_rule(width)[0]) + 1) / 2
-    return np.asarray(fitting_matrix(width - 1) @ spline(shares[:, None] + np.arange(width)[::-1]))
+    places = (np.array(gauss_rule(width)[0])[:, None] + 1) / 2 + np.arange(width)
+    values = 1.0 * (places < 1)
+    for degree in range(1, width):  # Cox and de Boor's recurrence
+        values = (places * values + (degree + 1 - places) * np.roll(values, 1, axis=1)) / degree
+    return np.asarray(fitting_matrix(width - 1) @ values[:, ::-1])
 
 
 class SplineTables(nn.Module):
@@ -83,7 +84,9 @@ class SplineTables(nn.Module):
             found = piece.spline_weights(model.unknowns, self.width)
             own[..., : piece.degree + 1] = found.permute(2, 1, 0)
         self.weights = nn.Parameter(weights, requires_grad=False)
-        self.chunk_size = GATHERED_WEIGHTS // (self.width ** len(model.origin) * weights[0].numel()) + 1
+        self.chunk_size = (
+            GATHERED_WEIGHTS // (self.width ** len(model.origin) * weights[0].numel()) + 1
+        )
         buffers = {
             "edges": like.new_tensor([pieces[0].start, *(piece.end for piece in pieces)]),
             "sizes": torch.tensor([piece.sizes for piece in pieces], device=like.device),
@@ -124,7 +127,9 @@ class SplineTables(nn.Module):
                 sums[order] = (gathered @ layer[..., None])[..., 0]
             result = sums[order]
             for index, axis in enumerate(space):
-                layer = differentiated(in_space[index], orders[axis], gains[:, index]) @ self.splines
+                layer = (
+                    differentiated(in_space[index], orders[axis], gains[:, index]) @ self.splines
+                )
                 result = (layer[:, None] @ torch.unflatten(result, 1, (width, -1)))[:, 0]
             found.append(result)
         return torch.stack(found, dim=1)
@@ -140,14 +145,31 @@ def differentiated(layer: Tensor, order: int, gains: Tensor) -> Tensor:
 class FourierModel(Model):
     """Each spline is `width` cells wide, which is even, and its knots count from `origin`."""
 
+    most_axes = 4
+
     def __init__(
-        self, problem: Problem, axis: int, origin: Sequence[float], width: int, pieces: Sequence[Piece]
+        self,
+        problem: Problem,
+        axis: int,
+        origin: Sequence[float],
+        width: int,
+        pieces: Sequence[Piece],
     ) -> None:
         super().__init__()
         self.axis, self.origin, self.width, self.pieces = axis, list(origin), width, list(pieces)
         self.lengths = [own.length for index, own in enumerate(problem.axes) if index != axis]
         self.unknowns = len(problem.unknowns)
         self.tables = SplineTables(self)
+
+    @classmethod
+    def random(cls, problem: Problem, generator: torch.Generator) -> Self:
+        """A smooth random instance, for checking the fast path."""
+        axis = next(index for index, own in enumerate(problem.axes) if not own.periodic)
+        along, sizes, degree = problem.axes[axis], (12,) * (len(problem.axes) - 1), 4
+        count = (degree + 1) * len(problem.unknowns) * math.prod(mode_shape(sizes))
+        values = torch.randn(count, 2, generator=generator, dtype=torch.float64)
+        piece = Piece(along.low, along.high, sizes, degree, torch.arange(count), values)
+        return cls(problem, axis, [0.0] * len(sizes), 10, [piece])
 
     def forward(self, points: Tensor) -> Tensor:
         return self.tables.forward(points.to(self.tables.weights.dtype))
@@ -168,7 +190,9 @@ class FourierModel(Model):
         found = []
         for piece in self.pieces:
             parts = [math.ceil(size / CELL_POINTS[len(space)]) for size in piece.sizes]
-            edges = [np.linspace(*ends, n + 1).tolist() for ends, n in zip(space, parts, strict=True)]
+            edges = [
+                np.linspace(*ends, n + 1).tolist() for ends, n in zip(space, parts, strict=True)
+            ]
             counts = [size // n for size, n in zip(piece.sizes, parts, strict=True)]
             edges.insert(self.axis, [piece.start, piece.end])
             counts.insert(self.axis, self.tables.degree + 1)

@@ -12,8 +12,9 @@ WORTH_CHANGING, MOST_GROWTH, MOST_SHRINKING = 1.1, 3.0, 0.2  # of a step against
 # below this share of it, which rises by the second factor, and then by ever higher powers of it.
 BELOW_FAILURE, FORGETTING = 0.85, 1.1
 HIGHER_ORDER_COST = 1.1  # in sums, and in stability
-STEADY_ORDER = 4
-SETTLED_WINDOWS = 6
+STEADY_ORDER = 4  # failures lower the order no further
+STARTING_ORDER = FEWEST_STEPS - 2  # at most, so that some steps of a first window check its start
+SETTLED_WINDOWS = 6  # in which the step has not doubled
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Pace:
     spacing: float = math.nan  # of the history
     ceiling: float = math.inf
     calm: int = 0  # windows since a step failed
-    hurried: bool = True  # the step would have grown by more, so the window should be short
+    growing: bool = True  # the step would have grown by more, so the window should be short
     failures: int = 0  # in a row
     steady: int = 0  # windows since the step last doubled
     mark: float = 0.0  # the step then
@@ -31,7 +32,7 @@ class Pace:
     @classmethod
     def first(cls, target: float, speed: float, horizon: float) -> "Pace":
         """`speed` is the rate at which the unknowns change, in their scales."""
-        order = min(max(round(2.5 - math.log10(target) / 2), LOWEST_ORDER), FEWEST_STEPS - 2)
+        order = min(max(round(2.5 - math.log10(target) / 2), LOWEST_ORDER), STARTING_ORDER)
         return cls(target ** (1 / (order + 1)) / 4 / max(speed, MOST_STEPS / horizon), order)
 
     @property
@@ -40,7 +41,7 @@ class Pace:
 
     def planned(self, left: float, longest: float) -> tuple[float, int, bool]:
         """The step, their number, and whether they reach the end of the time that is left."""
-        step, count = min(self.step, longest), FEWEST_STEPS if self.hurried else MOST_STEPS
+        step, count = min(self.step, longest), FEWEST_STEPS if self.growing else MOST_STEPS
         needed = math.ceil(left / step - 1e-9)
         if needed >= count + FEWEST_STEPS:
             return step, count, False
@@ -72,7 +73,9 @@ class Pace:
         wanted = min(rooms[order], room(roughness, fitted_degree(window.steps) - 1), ceiling / step)
         factor = min(wanted, MOST_GROWTH, (rows - 1) / (order - 1))
         following = step * (1 if 1 <= factor < WORTH_CHANGING else max(factor, MOST_SHRINKING))
-        steady, mark = (0, step) if step > 2 * self.mark else (self.steady + 1, min(self.mark, step))
+        steady, mark = (
+            (0, step) if step > 2 * self.mark else (self.steady + 1, min(self.mark, step))
+        )
         return Pace(following, order, step, ceiling, calm, wanted > 2, 0, steady, mark)
 
 

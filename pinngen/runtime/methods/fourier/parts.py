@@ -62,9 +62,10 @@ class Parts:
 def stated_values(problem: Problem, term: Term, places: Mapping[str, Tensor]) -> Tensor:
     """What a linear condition asks its one jet to be, at coordinates that broadcast."""
     (jet,), formula = term.residual.jets, term.residual
-    like, shape = next(iter(places.values())), torch.broadcast_shapes(*map(np.shape, places.values()))
-    fixed = {problem.axes[axis].name: like.new_tensor(at) for axis, at in term.fixed}
-    known: dict[Input, Tensor] = {**fixed, **places, jet: like.new_zeros(())}  # type: ignore[dict-item]
+    like = next(iter(places.values()))
+    shape = np.broadcast_shapes(*(line.shape for line in places.values()))
+    known: dict[Input, Tensor] = {problem.axes[a].name: like.new_tensor(at) for a, at in term.fixed}
+    known.update([*places.items(), (jet, like.new_zeros(()))])
     points = like.new_full((), math.nan).expand(*shape, 1)  # only their shape is read
     residual, slopes = linearise(problem, formula, points, known)
     return -residual / slopes[jet]

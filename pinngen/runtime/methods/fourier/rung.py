@@ -16,16 +16,17 @@ from pinngen.runtime.control.accuracy import WORST_USABLE_ERROR
 from pinngen.runtime.control.budget import OutOfTimeError, TooLargeError
 from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
-from pinngen.runtime.methods.fourier.grids import SIZES, larger, size_holding
+from pinngen.runtime.methods.fourier.grids import SIZES, larger, size_for, size_holding
 from pinngen.runtime.methods.fourier.march import Aim, March
 from pinngen.runtime.methods.fourier.matrices import UnsuitedError
 from pinngen.runtime.methods.fourier.model import FourierModel
+from pinngen.runtime.methods.fourier.start import Start
 from pinngen.runtime.methods.fourier.system import Addend, Equations
 from pinngen.runtime.problem.columns import result_columns
 from pinngen.runtime.problem.formulas import pinned, take_jets
-from pinngen.runtime.problem.records import Axis, Input
-from pinngen.runtime.problem.survey import distinct
+from pinngen.runtime.problem.records import Axis, Input, Problem
 from pinngen.runtime.problem.sampling import sample_box
+from pinngen.runtime.problem.survey import distinct
 from pinngen.runtime.solve.discrete import lean_arithmetic
 from pinngen.runtime.solve.driver import Adaptive, Round, adapt
 from pinngen.runtime.solve.estimate import Twin, compare, measured_scales
@@ -34,12 +35,13 @@ from pinngen.runtime.solve.shadow import rounded
 from pinngen.runtime.solve.singular_ends import check_start
 from pinngen.runtime.solve.unseen import find_unseen
 
-# The twin's first target against the tolerance, by the number of space axes. Along one, digits are
-# nearly free, and a margin saves further marches.
-FIRST_TARGETS = {1: 0.1, 2: 2.0, 3: 2.0}
+# The twin's first target against the tolerance. For smooth data along one axis, digits are nearly
+# free and modes more so. There, margins on the target and on a grid's tail save further marches.
+FIRST_TARGET, CHEAP_TARGET, CHEAP_TAIL = 2.0, 0.1, 0.03
 FINER = 0.1  # a march's target against its twin's
 FINEST, LOOSEST = 1e-13, 1e-2
-LOOSER = 30.0
+FLOOR_SHARE = 0.5  # of its target, about what a march loses in being stored
+MOST_STALLS = 1  # rounds that fail to halve the error, as one may by chance
 MARGIN, LOST_FACTOR = 0.4, 1e-3  # on the target that an estimate suggests; if it suggests none
 AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that grew
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples give each march an offset unlike the others'
@@ -50,6 +52,7 @@ MOST_LOOKS_CLOSER = 6  # marches, for features that the last one did not see
 # the steps are far shorter than the solution needs, or the grid is large.
 WORTH_HANDING_OVER = {1: 3.0, 2: 60.0, 3: math.inf}
 STIFF_STEPS, LARGE_GRID = 400, 4096  # that one polynomial follows; points along an axis
+MOST_ROUGH_POINTS = 512  # along one axis, where elements do better at a kink than any more
 LONG_MARCH = 25.0  # of work: it waits for looser ones, so that there is an answer to keep
 
 
@@ -81,24 +84,45 @@ class Marches(Adaptive):
         self.session, self.rung, problem = session, rung, session.problem
         self.along, self.axes = problem.axes[rung.axis], len(problem.axes) - 1
         self.space = [axis for axis in range(len(problem.axes)) if axis != rung.axis]
-        self.wanted = self.target = bounded(FIRST_TARGETS[self.axes] * session.options.tolerance)
-        self.done: list[tuple[float, FourierModel]] = []  # the last two, with their targets
-        self.count, self.estimate, self.last, self.too_large = 0, math.inf, math.inf, 0.0
+        self.done: dict[float, FourierModel] = {}  # the last marches, by their targets
+        self.count, self.stalls, self.estimate, self.excess = 0, 0, math.inf, math.inf
+        self.too_large = 0.0  # the loosest target that did not fit
         # What each march shows the next.
         self.scales = (math.inf,) * len(problem.unknowns)
         self.least_sizes, self.fastest = [SIZES[0]] * self.axes, 0.0
         self.stops = set(self.along.breaks)
+        self.first_sizes, self.cheap = tuple(self.least_sizes), self.has_cheap_digits()
+        target = bounded((CHEAP_TARGET if self.cheap else FIRST_TARGET) * session.options.tolerance)
+        self.targets = target, FINER * target  # the twin's, and the model's
+
+    def equations(self, problem: Problem) -> Equations:
+        return Equations(problem, self.rung.axis, self.rung.sums, self.session.scales.scale)
+
+    def has_cheap_digits(self) -> bool:
+        if self.axes > 1:
+            return False
+        session, allowed = self.session, bounded(FINER * self.session.options.tolerance)
+        equations = self.equations(session.problem)
+        start = Start.sampled(session, equations, allowed, self.scales, self.least_sizes)
+        if not start.is_rough(allowed):
+            return True
+        if size_for(start.spectra[0], allowed) > MOST_ROUGH_POINTS:
+            raise UnsuitedError("the initial values are rough, or not periodic")
+        return False
 
     def solve(self) -> Round:
-        """`target` is the twin's. The last march serves, if it was as fine."""
-        if not self.done or self.done[-1][0] > self.target:
-            self.done = [self.watchful_march(self.target)]
-        self.done = [self.done[-1], self.watchful_march(FINER * self.done[-1][0])]
-        check_start(self.session, self.done[-1][1], self.rung.axis, self.along.low)
+        self.done = {target: self.done[target] for target in self.targets if target in self.done}
+        for target in (target for target in self.targets if target not in self.done):
+            try:
+                self.done[target] = self.watchful_march(target)
+            except TooLargeError as error:
+                self.too_large = self.too_large if isinstance(error, TooLongError) else target
+                raise
+        check_start(self.session, self.done[self.targets[1]], self.rung.axis, self.along.low)
         return Round(self.estimate)
 
-    def watchful_march(self, target: float) -> tuple[float, FourierModel]:
-        """The first is done again while a narrow feature has slipped between its steps or points."""
+    def watchful_march(self, target: float) -> FourierModel:
+        """The first is done again while a narrow feature slips between its steps or points."""
         session, problem = self.session, self.session.problem
         for _ in range(MOST_LOOKS_CLOSER):
             model = self.march(target)
@@ -106,12 +130,13 @@ class Marches(Adaptive):
             scales = measured_scales(session, model, cells)
             self.scales = tuple(scales.tolist())
             if self.done:
-                return target, model
+                return model
             self.heed_growth(model)
             allowed = max(FINER * target, session.options.tolerance / 2)
             unseen = find_unseen(problem, model.derivatives, cells, scales, allowed)
             if not any(cuts := unseen.cuts):
-                return target, model
+                return model
+            self.first_sizes = tuple(self.least_sizes)
             self.stops |= with_skirts(cuts[self.rung.axis], self.along)
             for index in (index for index, axis in enumerate(self.space) if cuts[axis]):
                 finest = max(piece.sizes[index] for piece in model.pieces)
@@ -120,36 +145,49 @@ class Marches(Adaptive):
 
     def march(self, target: float) -> FourierModel:
         session, self.count = self.session, self.count + 1
-        problem = rounded(session.problem) if self.count % 2 else session.problem
-        equations = Equations(problem, self.rung.axis, self.rung.sums, session.scales.scale)
         # So that a faint wave's growth is followed as closely as the rest.
         longest = 2 * target ** (1 / 6) / self.fastest if self.fastest else math.inf
         aim = Aim(
             target,
+            max(CHEAP_TAIL * target, FINEST / 2) if self.cheap else target,
             self.scales,
             self.count * GOLDEN % 1,
             self.spline_width(target),
             tuple(self.least_sizes),
+            self.first_sizes,
             longest,
             tuple(distinct(list(self.stops), self.along, SAME_STOP * self.along.length)),
         )
-        march = March(session, equations, aim)
+        problem = rounded(session.problem) if self.count % 2 else session.problem
+        march, key = March(session, self.equations(problem), aim), session.journal.key("modes", aim)
+        # What two marches both leave out of the initial values, their distance would not show.
+        self.first_sizes = tuple(map(larger, march.first_sizes))
+        if record := session.recall(key):
+            march.resume(record)
         try:
-            march.begin()
-            while march.now < self.along.high:
-                session.budget.check_clock()
-                self.check_course(march)
-                march.advance()
-                detail = f"{march.position}, {' x '.join(map(str, march.grid.sizes))} modes"
-                session.report("modes", detail + f" {target:.0e} h={march.pace.step:.2e} q={march.pace.order} f={march.pace.failures} w={march.work:.2f} p={len(march.pieces)}", march.progress)
+            self.run(march, key)
         except (UnsuitedError, EndedError, TooLargeError, OutOfTimeError):
-            if march.span and not self.done:
+            if march.track.span and not self.done and self.estimate == math.inf:
+                march.close()
                 method = f"Fourier modes as far as {march.position}, and constant from there"
                 session.offer_untested(march.model(), method, reached=march.now)
             raise
+        march.close()
+        session.remember(key, **march.record())
         model = march.model()
         session.offer_untested(model, describe(model), reached=march.now)
         return model
+
+    def run(self, march: March, key: str) -> None:
+        session, along = self.session, self.along
+        while march.now < along.high:
+            if session.journal.due or session.interrupted:
+                session.remember(key, **march.record())
+            session.budget.check_clock()
+            self.check_course(march)
+            march.advance()
+            detail = f"{march.position}, {' x '.join(map(str, march.grid.sizes))} modes"
+            session.report("modes", detail, (march.now - along.low) / along.length)
 
     def spline_width(self, target: float) -> int:
         """With this, splines need about as many points as a decaying spectrum has modes. They are
@@ -163,7 +201,7 @@ class Marches(Adaptive):
     def check_course(self, march: March) -> None:
         budget, ahead = self.session.budget, march.work_ahead
         if ahead > WORTH_HANDING_OVER[self.axes]:
-            if march.span and march.span.steps > STIFF_STEPS:
+            if march.track.span and march.track.span.steps > STIFF_STEPS:
                 raise UnsuitedError("the stiff terms are not linear with constant coefficients")
             if max(march.grid.sizes) >= LARGE_GRID:
                 raise UnsuitedError(f"the solution has too fine detail at {march.position}")
@@ -174,7 +212,7 @@ class Marches(Adaptive):
 
     @property
     def may_loosen(self) -> bool:
-        return self.estimate == math.inf and self.target * LOOSER <= LOOSEST
+        return self.estimate == math.inf and self.targets[0] <= FINER * LOOSEST
 
     def heed_growth(self, model: FourierModel) -> None:
         """Notes the waves and rates at which a disturbance could grow that no march would see."""
@@ -184,7 +222,9 @@ class Marches(Adaptive):
         somewhere = sample_box(problem.axes, GROWTH_POINTS, self.session.fresh_generator())
         for share in LOOKS:
             points = pinned(somewhere, ((time, self.along.low + share * self.along.length),))
-            known: dict[Input, torch.Tensor] = {**take_jets(model.derivatives, points, jets)}
+            known: dict[Input, torch.Tensor] = dict(
+                take_jets(model.derivatives, points, jets).items()
+            )
             symbol = Symbol.at(problem, time, [(formula, points, known) for formula in formulas])
             left, waves = (1 - share) * self.along.length, np.zeros(len(problem.axes))
             for index, axis in enumerate(self.space):
@@ -194,29 +234,37 @@ class Marches(Adaptive):
             self.fastest = max(self.fastest, symbol.fastest(left / 3, waves.tolist()))
 
     def judge(self) -> Candidate:
-        (_, twin), (target, model) = self.done
+        twin, model = (self.done[target] for target in self.targets)
         comparison = compare(self.session, Twin(model, {}), Twin(twin, {}))
-        floor = self.session.scales.scale.new_tensor(self.scales) * target / 2
+        floor = self.session.scales.scale.new_tensor(self.scales) * FLOOR_SHARE * self.targets[1]
         accuracy = comparison.claimed(FINER, floor)
-        self.last, self.estimate = self.estimate, accuracy.estimate
+        self.estimate = accuracy.estimate
         return Candidate(model, accuracy, describe(model))
 
     def refine(self, excess: float | None) -> bool:
-        (target, _), lost = self.done[0], not self.estimate < WORST_USABLE_ERROR
-        if target <= FINEST or (not lost and self.estimate > self.last / 2):
+        (before, latest), lost = self.targets, not self.estimate < WORST_USABLE_ERROR
+        last, self.excess = self.excess, excess or 1.0
+        self.stalls += not lost and self.excess > last / 2
+        # The latest march is the next twin, unless that must be finer still.
+        wanted = max(before * (LOST_FACTOR if lost else MARGIN / self.excess), FINEST)
+        target = latest if wanted > latest / 2 else max(wanted, 2 * self.too_large / FINER)
+        if self.stalls > MOST_STALLS or before <= FINEST or FINER * latest <= self.too_large:
             return False
-        factor = LOST_FACTOR if lost else MARGIN / (excess or 1.0)
-        self.target = bounded(max(target * min(factor, FINER), LOOSER**0.5 * self.too_large))
-        return self.target < target / 2
+        self.targets = min(target, latest), FINER * min(target, latest)
+        return True
 
     def retreat(self) -> bool:
+        """A twin that got through becomes the model."""
         if not self.may_loosen:
             return False
-        self.target, self.done = self.target * LOOSER, []
+        finer = self.targets[0] / (1 if self.done else FINER)
+        self.targets = finer / FINER, finer
         return True
 
     def why_stuck(self) -> Ending:
-        if self.estimate > AMPLIFIED * self.done[0][0]:
+        if self.too_large:
+            return Stop.TOO_LARGE()
+        if self.estimate > AMPLIFIED * min(self.done) / FINER:
             return Stop.TOO_SENSITIVE(axis=self.along.name)
         return Stop.NO_PROGRESS()
 

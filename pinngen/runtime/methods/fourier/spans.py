@@ -1,8 +1,10 @@
 """Turns a march's steps into the model's pieces: fits, joins and prunes polynomials in time."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,6 +32,18 @@ def even_fit(steps: int) -> Reals:
     return np.pad(np.linalg.pinv(table), ((0, DEGREE - degree), (0, 0)))
 
 
+def joining_matrix(share: float) -> Reals:
+    """Maps the coefficients on two parts of a span, of which the first has this share, to the
+    nearest on the whole, and below those to a vector as long as their distance."""
+    unit, roots = (NODES + 1) / 2, np.sqrt(mean_squares(DEGREE))
+    places = np.stack([share * unit, share + (1 - share) * unit])
+    cuts = fitting_matrix(DEGREE) @ legendre.legvander(2 * places - 1, DEGREE)
+    turn, triangle = np.linalg.qr(np.vstack(cuts * roots[:, None]), mode="complete")
+    matrix: Reals = turn.T * np.tile(roots, 2)
+    matrix[: DEGREE + 1] = np.linalg.solve(triangle[: DEGREE + 1], matrix[: DEGREE + 1])
+    return matrix
+
+
 @dataclass(frozen=True)
 class Span:
     start: float
@@ -49,7 +63,9 @@ class Span:
     def tail(self, allowed: Tensor) -> float:
         """Of a single window: its two highest degrees, against what is allowed in each unknown."""
         degree = fitted_degree(self.steps)
-        return norm(self.table[degree - 1 : degree + 1] * self.gauge(allowed)) / math.sqrt(2 * degree)
+        return norm(self.table[degree - 1 : degree + 1] * self.gauge(allowed)) / math.sqrt(
+            2 * degree
+        )
 
     def joined(self, later: "Span", allowed: Tensor) -> "Span | None":
         """If one polynomial follows both. Each counts alike, so that a short one is not lost."""
@@ -57,15 +73,7 @@ class Span:
         if grid.points > MOST_PADDING * min(self.grid.points, later.grid.points):
             return None
         grid = later.grid if grid == later.grid else grid
-        share, unit = (self.end - self.start) / (later.end - self.start), (NODES + 1) / 2
-        roots = np.sqrt(mean_squares(DEGREE))
-        cuts = [
-            fitting_matrix(DEGREE) @ legendre.legvander(2 * places - 1, DEGREE) * roots[:, None]
-            for places in (share * unit, share + (1 - share) * unit)
-        ]
-        turn, triangle = np.linalg.qr(np.vstack(cuts), mode="complete")
-        matrix = turn.T * np.tile(roots, 2)
-        matrix[: DEGREE + 1] = np.linalg.solve(triangle[: DEGREE + 1], matrix[: DEGREE + 1])
+        matrix = joining_matrix((self.end - self.start) / (later.end - self.start))
         tables = [grid.taken_from(span.grid, span.table) for span in (self, later)]
         first, second = (torch.view_as_real(table).flatten(1) for table in tables)
         (fit, misfit), (fit_later, misfit_later) = (
@@ -95,8 +103,43 @@ class Span:
         )
 
 
+@dataclass
+class Track:
+    """The pieces so far, and a last span that may still grow."""
+
+    width: int
+    pieces: list[Piece] = field(default_factory=list)
+    span: Span | None = None
+    weights: int = 0  # that the pieces' splines have for each unknown
+
+    def add(self, span: Span, allowed: Tensor, joins: bool) -> None:
+        whole = self.span.joined(span, allowed) if self.span and joins else None
+        if self.span and not whole:
+            self.pieces.append(piece := self.span.pruned(allowed, self.width))
+            self.weights += (DEGREE + 1) * math.prod(piece.sizes)
+        self.span = whole or span
+
+    def close(self, allowed: Tensor, end: float) -> None:
+        if (span := self.span) and span.end < end:
+            table = torch.zeros_like(span.table)
+            table[0] = span.table.sum(dim=0)
+            self.add(replace(span, start=span.end, end=end, table=table), allowed, joins=False)
+        if self.span:
+            self.pieces.append(self.span.pruned(allowed, self.width))
+        self.span = None
+
+    def record(self) -> dict[str, Any]:
+        span = self.span and vars(self.span) | {"grid": self.span.grid.sizes}
+        return {"pieces": list(map(vars, self.pieces)), "span": span, "weights": self.weights}
+
+    def resume(self, record: Mapping[str, Any], grid: Grid) -> None:
+        self.pieces, self.weights = [Piece(**own) for own in record["pieces"]], record["weights"]
+        if span := record["span"]:
+            self.span = Span(**span | {"grid": grid.with_sizes(span["grid"])})
+
+
 def spline_size(spectrum: Reals, width: int) -> int:
-    """Beside a wave k, a spline on n points has a wave n - k, which is (k / (n - k))^width of it."""
+    """Beside a wave k, a spline on n points has a wave n - k, (k / (n - k))^width as high."""
     waves, beyond = np.arange(len(spectrum)), spectrum[::-1].cumsum()
     for size in SIZES[np.searchsorted(SIZES, 2 * np.count_nonzero(beyond > 1) - 2) :]:
         if spectrum @ (waves / np.maximum(size - waves, waves)) ** (2 * width) <= 1:

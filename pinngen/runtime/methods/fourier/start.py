@@ -1,10 +1,12 @@
 """The modes of the initial values, from a grid much finer than the march will need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
-from scipy.ndimage import maximum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
@@ -21,6 +23,7 @@ FIRST_SAMPLES = {1: 4116, 2: 196, 3: 42}
 # With more, an axis has a jump or a front that cells which follow it resolve for far less.
 MOST_POINTS = {1: 1 << 14, 2: 1 << 11, 3: 1 << 8}
 SAMPLED_SHARE = 0.75  # of the sample's waves, at most, so that the rest show the decay
+ROUGH = 2.5  # times the modes, for two more digits
 GAP, SEED = 9, 100.0  # a wave is a seed if its power rises so far above so many before it
 
 
@@ -32,9 +35,16 @@ class Start:
 
     @classmethod
     def sampled(
-        cls, session: Session, equations: Equations, scales: Tensor, allowed: float, least: list[int]
+        cls,
+        session: Session,
+        equations: Equations,
+        allowed: float,
+        most_scales: Sequence[float],
+        least: Sequence[int],
     ) -> "Start":
         """Finely enough to show a tail below the `allowed` one, and beyond the `least` sizes."""
+        scales = session.scales.scale.minimum(session.scales.scale.new_tensor(most_scales))
+        scales = scales.maximum(ROUNDING / allowed * session.scales.offset.abs())
         problem, time = equations.problem, equations.axis
         axes = tuple(axis for index, axis in enumerate(problem.axes) if index != time)
         sizes = [FIRST_SAMPLES[len(axes)]] * len(axes)
@@ -58,16 +68,20 @@ class Start:
             short = [SAMPLED_SHARE * size < need for size, need in zip(sizes, needed, strict=True)]
             if not any(short):
                 return cls(grid, modes, spectra)
-            if max(needed) > MOST_POINTS[len(axes)]:
+            if max(needed) > MOST_POINTS[len(axes)] // 2:
                 raise UnsuitedError("the initial values are rough, or not periodic")
             sizes = [size << flag for size, flag in zip(sizes, short, strict=True)]
+
+    def is_rough(self, allowed: float) -> bool:
+        """Whether more digits take many more modes, as they do at a kink."""
+        sizes = ([size_for(own, allowed * share) for own in self.spectra] for share in (1, 1e-2))
+        return any(fine > ROUGH * coarse for coarse, fine in zip(*sizes, strict=True))
 
     def seeded_sizes(self) -> list[int]:
         """That hold each wave which stands out from the decay before it, however faint."""
         found = []
         for spectrum in self.spectra:
-            before = maximum_filter1d(spectrum, GAP, origin=GAP // 2, mode="constant")
-            # Alone, since a tail's roundings add up, and a seed's power does not spread.
+            before = sliding_window_view(np.pad(spectrum, (GAP - 1, 0)), GAP).max(axis=1)
             seeds = spectrum[1:] > SEED * np.minimum.accumulate(before)[:-1]
             seeds &= spectrum[1:] > ROUNDING**2 * spectrum.sum()
             found.append(size_holding(np.flatnonzero(seeds).max(initial=0) + 1))
@@ -80,5 +94,5 @@ class Start:
 
 def reaches(grid: Grid, equations: Equations) -> Tensor:
     """A rate acts on a short wave for less than the horizon, at most in inverse proportion."""
-    shortest = grid.spread(torch.stack(torch.broadcast_tensors(*grid.numbers)).abs().amax(dim=0))
+    shortest = grid.spread(reduce(torch.maximum, map(torch.abs, grid.numbers)))
     return torch.stack([shortest.clamp(min=1) ** -order for _, order in equations.states])

@@ -14,7 +14,13 @@ from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.methods.fourier.grids import Grid, norm
-from pinngen.runtime.methods.fourier.matrices import Matrix, Rows, UnsuitedError, diagonalised, summed
+from pinngen.runtime.methods.fourier.matrices import (
+    Matrix,
+    Rows,
+    UnsuitedError,
+    diagonalised,
+    summed,
+)
 from pinngen.runtime.methods.fourier.parts import Parts
 from pinngen.runtime.problem.formulas import apply_formula
 from pinngen.runtime.problem.records import Problem, equation_orders
@@ -93,6 +99,8 @@ class System:
         self.rates, self.to_states, self.from_states, self.rest = diagonalised(
             linear, states, equations.scales, length
         )
+        self.speeds = self.rates.abs()
+        self.fading = torch.complex(self.rates.real.clamp(max=0), self.rates.imag)
         values = [columns.index((unknown, 0)) for unknown, _ in equations.tops]
         self.to_unknowns = solved.part(values, of_states) @ self.to_states
         self.parts_to_unknowns = solved.part(values, of_parts)
@@ -176,6 +184,10 @@ class System:
             total = sum(terms[1:], terms[0])
             left = norm(total if number in self.equations.constraints else total[:1])
             # Terms that vanish one by one, as in a shear flow, leave only roundings of the whole.
-            left -= ROUNDING * norm(state) * max((float(e.abs().max()) for e in row.values()), default=0)
+            left -= (
+                ROUNDING
+                * norm(state)
+                * max((float(e.abs().max()) for e in row.values()), default=0)
+            )
             worst = max(worst, left / sum(map(norm, terms)) if left > 0 else 0.0)
         return worst

@@ -13,12 +13,12 @@ from itertools import cycle
 import torch
 from torch import Tensor
 
+from pinngen.runtime.assembly.growth import Symbol
 from pinngen.runtime.assembly.layout import Placed
 from pinngen.runtime.assembly.walls import space_axes
 from pinngen.runtime.control.accuracy import yardsticks
 from pinngen.runtime.control.budget import OPERATIONS_PER_UNIT
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
-from pinngen.runtime.assembly.growth import Symbol
 from pinngen.runtime.problem.records import (
     SUPPLIED,
     Jet,
