@@ -19,6 +19,7 @@ from pinngen.codegen.standalone import standalone
 from pinngen.compiler import compile_spec
 from pinngen.runtime.assembly.system import System
 from pinngen.runtime.control import journal
+from pinngen.runtime.methods.fourier.march import March
 from pinngen.runtime.methods.ode.window import Window
 from pinngen.runtime.neural.loss import NetworkLoss
 from pinngen.runtime.neural.marquardt import Marquardt
@@ -64,11 +65,19 @@ RIDGE = {
     "equations": "laplacian(u) = -5*u",
     "conditions": "u = sin(a + b + c - d - e) on boundary",
 }
+RING = {
+    "domain": {"x": [0, 2], "t": [0, 2]},
+    "periodic": "x",
+    "unknowns": "u",
+    "equations": "u_t + u*u_x = 0.03*u_xx",
+    "conditions": "u(x, 0) = sin(pi*x)",
+}
 # A spec, the rungs if not its own, the tolerance, and the step that resuming should save.
 PLANS = {
     "ode": (PENDULUM, None, 1e-6, (Window, "linearised")),
     "sliding": (FRICTION, None, 1e-6, (Window, "linearised")),
     "windows": (ROOT / "specs/burgers.yaml", None, 1e-3, (System, "factorise")),
+    "modes": (RING, None, 1e-6, (March, "advance")),
     "fit": (ROOT / "specs/drag.yaml", None, 1e-3, (System, "residuals")),
     "deep": (LOGISTIC, [DeepNetwork()], 1e-3, (Marquardt, "step")),
     "wide": (RIDGE, [DeepNetwork()], 1e-5, (Marquardt, "step")),

@@ -52,6 +52,13 @@ SPECS = {
         "equations": ["u_t = u_xx + c", "c' = -c", "v_t = u"],
         "conditions": ["u(x, 0) = 0", "dn(u) = 0 on boundary", "c(0) = 1", "v(x, 0) = x"],
     },
+    "modes": {
+        "domain": {"x": [0, 1], "y": [0, 1], "t": [0, 1]},
+        "periodic": ["x", "y"],
+        "unknowns": "u",
+        "equations": "u_t + 3*u_x = 0.01*laplacian(u) - u^2",
+        "conditions": "u(x, y, 0) = 1 + 0.3*sin(2*pi*x)*cos(2*pi*y)",
+    },
     "polygon": {
         "domain": {"x": [0, 1], "y": [0, 1]},
         "shapes": {"wedge": "polygon((0, 0), (0.7, 0), (0.3, 1), (0, 1))"},

@@ -38,12 +38,14 @@ from pinngen.runtime.solve.unseen import find_unseen
 # The twin's first target against the tolerance. For smooth data along one axis, digits are nearly
 # free and modes more so. There, margins on the target and on a grid's tail save further marches.
 FIRST_TARGET, CHEAP_TARGET, CHEAP_TAIL = 2.0, 0.1, 0.03
-FINER = 0.1  # a march's target against its twin's
+FINER, CHEAP_FINER = 0.1, 0.01  # a march's target against its twin's
 FINEST, LOOSEST = 1e-13, 1e-2
 FLOOR_SHARE = 0.5  # of its target, about what a march loses in being stored
 MOST_STALLS = 1  # rounds that fail to halve the error, as one may by chance
 MARGIN, LOST_FACTOR = 0.4, 1e-3  # on the target that an estimate suggests; if it suggests none
-AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that grew
+# Times the twin's target: an estimate above the first comes from errors that grew, and one above
+# the second from a problem that is too sensitive.
+GROWN, AMPLIFIED = 10.0, 1e4
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples give each march an offset unlike the others'
 SAME_STOP = 1e-11  # of the horizon: between closer ones, float64 has no room for a window
 LOOKS = 0.0, 0.1, 0.4, 0.8  # shares of the horizon, at which to look for waves that may grow
@@ -93,7 +95,11 @@ class Marches(Adaptive):
         self.stops = set(self.along.breaks)
         self.first_sizes, self.cheap = tuple(self.least_sizes), self.has_cheap_digits()
         target = bounded((CHEAP_TARGET if self.cheap else FIRST_TARGET) * session.options.tolerance)
-        self.targets = target, FINER * target  # the twin's, and the model's
+        self.targets = self.pair(target)
+
+    def pair(self, target: float) -> tuple[float, float]:
+        """The twin's target, and the model's."""
+        return target, max((CHEAP_FINER if self.cheap else FINER) * target, FINER * FINEST)
 
     def equations(self, problem: Problem) -> Equations:
         return Equations(problem, self.rung.axis, self.rung.sums, self.session.scales.scale)
@@ -237,7 +243,9 @@ class Marches(Adaptive):
         twin, model = (self.done[target] for target in self.targets)
         comparison = compare(self.session, Twin(model, {}), Twin(twin, {}))
         floor = self.session.scales.scale.new_tensor(self.scales) * FLOOR_SHARE * self.targets[1]
-        accuracy = comparison.claimed(FINER, floor)
+        # Errors that grew lie along a few directions, in which the twin's may by chance be small.
+        grew = comparison.accuracy.estimate > GROWN * self.targets[0]
+        accuracy = comparison.claimed(1.0 if grew else FINER, floor)
         self.estimate = accuracy.estimate
         return Candidate(model, accuracy, describe(model))
 
@@ -248,9 +256,9 @@ class Marches(Adaptive):
         # The latest march is the next twin, unless that must be finer still.
         wanted = max(before * (LOST_FACTOR if lost else MARGIN / self.excess), FINEST)
         target = latest if wanted > latest / 2 else max(wanted, 2 * self.too_large / FINER)
-        if self.stalls > MOST_STALLS or before <= FINEST or FINER * latest <= self.too_large:
+        if self.stalls > MOST_STALLS or latest < FINEST or FINER * latest <= self.too_large:
             return False
-        self.targets = min(target, latest), FINER * min(target, latest)
+        self.targets = self.pair(min(target, latest))
         return True
 
     def retreat(self) -> bool:
@@ -264,7 +272,7 @@ class Marches(Adaptive):
     def why_stuck(self) -> Ending:
         if self.too_large:
             return Stop.TOO_LARGE()
-        if self.estimate > AMPLIFIED * min(self.done) / FINER:
+        if self.estimate > AMPLIFIED * self.targets[0]:
             return Stop.TOO_SENSITIVE(axis=self.along.name)
         return Stop.NO_PROGRESS()
 
