@@ -56,12 +56,23 @@ class Piece:
 
 @cache
 def spline_table(width: int) -> Reals:
-    """A column of Legendre coefficients for each B-spline that reaches into a cell."""
-    places = (np.array(gauss_rule(width)[0])[:, None] + 1) / 2 + np.arange(width)
-    values = 1.0 * (places < 1)
-    for degree in range(1, width):  # Cox and de Boor's recurrence
-        values = (places * values + (degree + 1 - places) * np.roll(values, 1, axis=1)) / degree
-    return np.asarray(fitting_matrix(width - 1) @ values[:, ::-1])
+    """A column of Legendre coefficients for each B-spline that reaches into a cell.
+
+    They come from whole numbers, since derivatives would amplify the roundings of a fit.
+    """
+    degree = width - 1
+
+    def coefficient(power: int, cell: int) -> float:
+        """A B-spline is an alternating sum of truncated powers, one from each knot."""
+        terms = (
+            (-1) ** knot * math.comb(width, knot) * (2 * (cell - knot) + 1) ** (degree - power)
+            for knot in range(cell + 1)
+        )
+        return float(math.comb(degree, power) * sum(terms) / (2**degree * math.factorial(degree)))
+
+    powers = [[coefficient(power, degree - n) for n in range(width)] for power in range(width)]
+    to_legendre = fitting_matrix(degree) @ np.vander(gauss_rule(width)[0], increasing=True)
+    return np.asarray(np.triu(to_legendre) @ np.array(powers))
 
 
 class SplineTables(nn.Module):

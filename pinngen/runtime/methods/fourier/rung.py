@@ -28,7 +28,7 @@ from pinngen.runtime.problem.records import Axis, Input, Problem
 from pinngen.runtime.problem.sampling import sample_box
 from pinngen.runtime.problem.survey import distinct
 from pinngen.runtime.solve.discrete import lean_arithmetic
-from pinngen.runtime.solve.driver import Adaptive, Round, adapt
+from pinngen.runtime.solve.driver import FEW_DIGITS, Adaptive, Round, adapt
 from pinngen.runtime.solve.estimate import Twin, compare, measured_scales
 from pinngen.runtime.solve.refining import offer_constant
 from pinngen.runtime.solve.shadow import rounded
@@ -54,7 +54,7 @@ MOST_LOOKS_CLOSER = 6  # marches, for features that the last one did not see
 # the steps are far shorter than the solution needs, or the grid is large.
 WORTH_HANDING_OVER = {1: 3.0, 2: 60.0, 3: math.inf}
 STIFF_STEPS, LARGE_GRID = 400, 4096  # that one polynomial follows; points along an axis
-MOST_ROUGH_POINTS = 512  # along one axis, where elements do better at a kink than any more
+MOST_ROUGH_POINTS = 1024  # along one axis, where elements do better at a kink than any more
 LONG_MARCH = 25.0  # of work: it waits for looser ones, so that there is an answer to keep
 
 
@@ -93,7 +93,11 @@ class Marches(Adaptive):
         self.scales = (math.inf,) * len(problem.unknowns)
         self.least_sizes, self.fastest = [SIZES[0]] * self.axes, 0.0
         self.stops = set(self.along.breaks)
-        self.first_sizes, self.cheap = tuple(self.least_sizes), self.has_cheap_digits()
+        self.first_sizes = tuple(self.least_sizes)
+        self.rough = self.axes == 1 and self.starts_rough(
+            bounded(FINER * session.options.tolerance)
+        )
+        self.cheap = self.axes == 1 and not self.rough
         target = bounded((CHEAP_TARGET if self.cheap else FIRST_TARGET) * session.options.tolerance)
         self.targets = self.pair(target)
 
@@ -104,17 +108,15 @@ class Marches(Adaptive):
     def equations(self, problem: Problem) -> Equations:
         return Equations(problem, self.rung.axis, self.rung.sums, self.session.scales.scale)
 
-    def has_cheap_digits(self) -> bool:
-        if self.axes > 1:
-            return False
-        session, allowed = self.session, bounded(FINER * self.session.options.tolerance)
+    def starts_rough(self, target: float) -> bool:
+        """Along one axis. Raises `UnsuitedError` if elements would do better for this target."""
+        session = self.session
         equations = self.equations(session.problem)
-        start = Start.sampled(session, equations, allowed, self.scales, self.least_sizes)
-        if not start.is_rough(allowed):
-            return True
-        if size_for(start.spectra[0], allowed) > MOST_ROUGH_POINTS:
+        start = Start.sampled(session, equations, target, self.scales, self.least_sizes)
+        rough = start.is_rough(target)
+        if rough and size_for(start.spectra[0], target) > MOST_ROUGH_POINTS:
             raise UnsuitedError("the initial values are rough, or not periodic")
-        return False
+        return rough
 
     def solve(self) -> Round:
         self.done = {target: self.done[target] for target in self.targets if target in self.done}
@@ -252,13 +254,18 @@ class Marches(Adaptive):
     def refine(self, excess: float | None) -> bool:
         (before, latest), lost = self.targets, not self.estimate < WORST_USABLE_ERROR
         last, self.excess = self.excess, excess or 1.0
+        if FEW_DIGITS < self.estimate <= self.session.options.tolerance:
+            self.excess = min(self.excess, self.estimate / FEW_DIGITS)  # no more are asked for
         self.stalls += not lost and self.excess > last / 2
-        # The latest march is the next twin, unless that must be finer still.
+        # The latest march is the next twin, unless that must be finer still, or digits are dear.
         wanted = max(before * (LOST_FACTOR if lost else MARGIN / self.excess), FINEST)
-        target = latest if wanted > latest / 2 else max(wanted, 2 * self.too_large / FINER)
+        target = min(max(wanted, 2 * self.too_large / FINER), latest)
+        target = latest if target > latest / 2 else target
+        if self.rough and self.starts_rough(FINER * wanted):
+            target = wanted
         if self.stalls > MOST_STALLS or latest < FINEST or FINER * latest <= self.too_large:
             return False
-        self.targets = self.pair(min(target, latest))
+        self.targets = self.pair(target)
         return True
 
     def retreat(self) -> bool:
