@@ -217,7 +217,8 @@ class March:
 
     def model(self) -> FourierModel:
         problem, axis = self.equations.problem, self.equations.axis
-        return FourierModel(problem, axis, self.grid.origin, self.aim.width, self.track.pieces)
+        grid, pieces = self.grid, self.track.pieces
+        return FourierModel(problem, axis, grid.origin, self.aim.width, pieces, grid.device)
 
     def record(self) -> dict[str, Any]:
         numbers = self.now, self.work, self.rate_of_work, self.session.budget.work

@@ -39,19 +39,29 @@ class Piece:
     end: float
     sizes: tuple[int, ...]
     degree: int
-    places: Tensor
-    values: Tensor  # (entries, 2): the real and imaginary parts
+    unit: float  # of the values
+    # For the large entries and the small: a bit for each of the table's, and `(entries, 2)` real
+    # and imaginary parts with as many digits as they need. They stay on the CPU.
+    entries: tuple[tuple[Tensor, Tensor], ...]
 
-    def spline_weights(self, unknowns: int, width: int) -> Tensor:
+    def spline_weights(self, unknowns: int, width: int, device: torch.device) -> Tensor:
         """`(degree + 1, unknowns, points)`."""
-        shape, device = mode_shape(self.sizes), self.values.device
-        table = self.values.new_zeros((self.degree + 1) * unknowns * math.prod(shape), 2)
-        table[self.places] = self.values
+        shape = mode_shape(self.sizes)
+        count = (self.degree + 1) * unknowns * math.prod(shape)
+        table = torch.zeros(count, 2, dtype=torch.float64, device=device)
+        for bits, values in self.entries:
+            places = np.flatnonzero(np.unpackbits(bits.cpu().numpy()))
+            table[torch.as_tensor(places, device=device)] = self.unit * values.to(table)
         pairs = zip(wave_numbers(self.sizes, device), self.sizes, strict=True)
         gains = math.prod(torch.sinc(numbers / size) ** -width for numbers, size in pairs)
         modes = torch.view_as_complex(table).view(-1, *shape).mul_(gains)
         weights: Tensor = torch.fft.irfftn(modes, self.sizes, norm="forward")
         return weights.reshape(self.degree + 1, unknowns, -1)
+
+
+def packed(kept: Tensor, table: Tensor, kind: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Some `(entries, 2)` of a table, as a piece holds them."""
+    return torch.from_numpy(np.packbits(kept.cpu().numpy())), table[kept].to("cpu", kind)
 
 
 @cache
@@ -85,14 +95,15 @@ class SplineTables(nn.Module):
     lengths: Tensor
     splines: Tensor
 
-    def __init__(self, model: "FourierModel") -> None:
+    def __init__(self, model: "FourierModel", device: torch.device) -> None:
         super().__init__()
         pieces, self.axis, self.width = model.pieces, model.axis, model.width
-        self.degree, like = max(piece.degree for piece in pieces), pieces[0].values
+        self.degree = max(piece.degree for piece in pieces)
+        like = torch.empty(0, dtype=torch.float64, device=device)
         offsets = np.cumsum([0, *(math.prod(piece.sizes) for piece in pieces)])
         weights = like.new_zeros(offsets[-1], model.unknowns, self.degree + 1)
         for piece, own in zip(pieces, torch.split(weights, np.diff(offsets).tolist()), strict=True):
-            found = piece.spline_weights(model.unknowns, self.width)
+            found = piece.spline_weights(model.unknowns, self.width, device)
             own[..., : piece.degree + 1] = found.permute(2, 1, 0)
         self.weights = nn.Parameter(weights, requires_grad=False)
         self.chunk_size = (
@@ -165,12 +176,13 @@ class FourierModel(Model):
         origin: Sequence[float],
         width: int,
         pieces: Sequence[Piece],
+        device: torch.device | str = "cpu",
     ) -> None:
         super().__init__()
         self.axis, self.origin, self.width, self.pieces = axis, list(origin), width, list(pieces)
         self.lengths = [own.length for index, own in enumerate(problem.axes) if index != axis]
         self.unknowns = len(problem.unknowns)
-        self.tables = SplineTables(self)
+        self.tables = SplineTables(self, torch.device(device))
 
     @classmethod
     def random(cls, problem: Problem, generator: torch.Generator) -> Self:
@@ -179,7 +191,8 @@ class FourierModel(Model):
         along, sizes, degree = problem.axes[axis], (12,) * (len(problem.axes) - 1), 4
         count = (degree + 1) * len(problem.unknowns) * math.prod(mode_shape(sizes))
         values = torch.randn(count, 2, generator=generator, dtype=torch.float64)
-        piece = Piece(along.low, along.high, sizes, degree, torch.arange(count), values)
+        entries = packed(torch.ones(count, dtype=torch.bool), values, torch.float64)
+        piece = Piece(along.low, along.high, sizes, degree, 1.0, (entries,))
         return cls(problem, axis, [0.0] * len(sizes), 10, [piece])
 
     def forward(self, points: Tensor) -> Tensor:
@@ -211,10 +224,7 @@ class FourierModel(Model):
         return Boxes.joined(found)
 
     def record(self) -> dict[str, Any]:
-        pieces = [
-            vars(piece) | {"places": piece.places.cpu(), "values": piece.values.cpu()}
-            for piece in self.pieces
-        ]
+        pieces = list(map(vars, self.pieces))
         return {"axis": self.axis, "origin": self.origin, "width": self.width, "pieces": pieces}
 
     @classmethod

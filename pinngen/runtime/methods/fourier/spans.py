@@ -12,12 +12,14 @@ from numpy.polynomial import legendre
 from torch import Tensor
 
 from pinngen.runtime.methods.fourier.grids import SIZES, Grid, combined, norm
-from pinngen.runtime.methods.fourier.model import Piece
+from pinngen.runtime.methods.fourier.model import Piece, packed
 from pinngen.runtime.space.basis import Reals, fitting_matrix, gauss_rule, mean_squares
 
 FEWEST_STEPS, MOST_STEPS = 8, 16  # in a window
 DEGREE = 12  # of a span
 NODES = np.array(gauss_rule(DEGREE + 1)[0])
+# Entries with so much of the allowed square between them lose a tenth of it in eight binary digits.
+FEW_DIGITS_POWER = 3e4
 MOST_PADDING = 1.5  # a span is joined to none whose grid has more times its points
 
 
@@ -38,7 +40,7 @@ def joining_matrix(share: float) -> Reals:
     unit, roots = (NODES + 1) / 2, np.sqrt(mean_squares(DEGREE))
     places = np.stack([share * unit, share + (1 - share) * unit])
     cuts = fitting_matrix(DEGREE) @ legendre.legvander(2 * places - 1, DEGREE)
-    turn, triangle = np.linalg.qr(np.vstack(cuts * roots[:, None]), mode="complete")
+    turn, triangle = np.linalg.qr((cuts * roots[:, None]).reshape(-1, DEGREE + 1), mode="complete")
     matrix: Reals = turn.T * np.tile(roots, 2)
     matrix[: DEGREE + 1] = np.linalg.solve(triangle[: DEGREE + 1], matrix[: DEGREE + 1])
     return matrix
@@ -94,13 +96,14 @@ class Span:
         grid = self.grid.with_sizes([spline_size(s, width) for s in self.grid.spectra(power)])
         power = grid.taken_from(self.grid, power).flatten()
         octaves = power.view(torch.int64) >> 52  # a float's exponent
-        lowest = int((torch.bincount(octaves, power).cumsum(dim=0) <= 1).sum())
-        places = (octaves >= lowest).nonzero()[:, 0]
-        values = grid.taken_from(self.grid, self.table).flatten()[places]
-        degree = int(places[-1]) * (DEGREE + 1) // len(power) if len(places) else 0
-        return Piece(
-            self.start, self.end, grid.sizes, degree, places.int(), torch.view_as_real(values)
-        )
+        below = torch.bincount(octaves, power).cumsum(dim=0)
+        kept, large = (octaves >= int((below <= most).sum()) for most in (1, FEW_DIGITS_POWER))
+        degree = int(kept.view(DEGREE + 1, -1).any(dim=1).cumsum(dim=0).argmax())
+        count, unit = (degree + 1) * len(power) // (DEGREE + 1), float(allowed.log().mean().exp())
+        table = torch.view_as_real(grid.taken_from(self.grid, self.table).flatten()[:count]) / unit
+        groups = (large, torch.float64), (kept & ~large, torch.bfloat16)
+        entries = tuple(packed(own[:count], table, kind) for own, kind in groups)
+        return Piece(self.start, self.end, grid.sizes, degree, unit, entries)
 
 
 @dataclass
