@@ -18,7 +18,7 @@ MOST_FIELDS = 12  # a cell's matrix couples them all
 
 
 def with_weak_form(plan: Plan, problem: Problem) -> Plan:
-    """Galerkin's method comes first where it applies. Collocation takes what it passes on."""
+    """Galerkin's method comes after any quick try, and collocation takes what it passes on."""
     if problem.data or problem.learned:
         return plan
     try:
@@ -30,7 +30,11 @@ def with_weak_form(plan: Plan, problem: Problem) -> Plan:
         rung = Rung("methods.weak.steady.rung", "WeakSteady", {}, f"{reason}.")
     else:
         rung = Rung("methods.weak.march.rung", "WeakMarch", {}, f"{reason}, marched in time.")
-    return replace(plan, rungs=(rung, *plan.rungs), weak=form, weak_symbols=symbols)
+    quick = [
+        r for r in plan.rungs if r.factory == "FourierMarch" or "scouting" in (r.arguments or ())
+    ]
+    rungs = *quick, rung, *(other for other in plan.rungs if other not in quick)
+    return replace(plan, rungs=rungs, weak=form, weak_symbols=symbols)
 
 
 def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
