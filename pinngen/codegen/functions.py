@@ -10,6 +10,7 @@ from pinngen.analysis.ir.records import Jet, Pins, Problem, Trial
 from pinngen.analysis.symbolic.algebra import extent
 from pinngen.analysis.symbolic.levels import slope_of
 from pinngen.codegen.backends import Backend
+from pinngen.codegen.forms import Instance
 from pinngen.codegen.names import Namespace, name_symbols
 from pinngen.codegen.printer import print_body, print_constant
 from pinngen.codegen.text import literal, tuple_of
@@ -41,6 +42,9 @@ class Functions:
         self.names = name_symbols(problem)
         self.namespace = Namespace(self.names.values())
         self.defined: dict[object, Function] = {}
+        self.positions = {symbol: index for index, symbol in enumerate(self.names)}
+        self.coefficients: dict[int, sympy.Symbol] = {}
+        self.passed: set[sympy.Basic] = set()  # to functions that are written in other symbols
 
     def add(
         self,
@@ -53,7 +57,7 @@ class Functions:
         """It takes the symbols of its expression, and `also` some that it does not use."""
         used = frozenset({*expression.free_symbols, *also})
         if (key := (wish, expression, used)) not in self.defined:
-            symbols = tuple(symbol for symbol in self.names if symbol in used)
+            symbols = self.in_order(used)
             self.defined[key] = Function(
                 self.namespace.claim(wish),
                 summary,
@@ -64,14 +68,19 @@ class Functions:
             )
         return self.defined[key]
 
+    def in_order(self, used: Iterable[sympy.Symbol]) -> tuple[sympy.Symbol, ...]:
+        if len(self.positions) != len(self.names):
+            self.positions = {symbol: index for index, symbol in enumerate(self.names)}
+        return tuple(sorted(self.positions.keys() & used, key=self.positions.__getitem__))
+
     def jacobian(
-        self, function: Function, expression: sympy.Expr, place: Place
+        self, function: Function, expression: sympy.Expr, place: Place, uses: int = 1
     ) -> tuple[Function, list[sympy.Symbol]] | None:
         """Its slopes, and what they are taken by. None if they are too long to be worth reading."""
         problem = self.problem
-        varied = {*problem.jets, *problem.integrals, *(entry.symbol for entry in problem.learned)}
-        by = [symbol for symbol in function.symbols if symbol in varied]
-        if len(by) * extent(expression)[0] > LONGEST_JACOBIAN:
+        others = {*problem.integrals, *(entry.symbol for entry in problem.learned)}
+        by = [symbol for symbol in function.symbols if symbol in problem.jets or symbol in others]
+        if len(by) * extent(expression)[0] > LONGEST_JACOBIAN * uses:
             return None
         slopes = sympy.Tuple(*(slope_of(expression, symbol) for symbol in by))
         summary = f"By {', '.join(self.names[symbol] for symbol in by)}."
@@ -83,10 +92,22 @@ class Functions:
         self.names[symbol] = symbol.name
         return symbol
 
+    def coefficient(self, number: int) -> sympy.Symbol:
+        """One in which the members of a form differ."""
+        if number not in self.coefficients:
+            self.coefficients[number] = self.new_symbol(f"number_{number}")
+        return self.coefficients[number]
+
+    def given(self, symbols: Symbols, instance: Instance) -> list[sympy.Expr]:
+        """What a member of a form gives for its symbols."""
+        found = [instance.own.get(symbol, symbol) for symbol in symbols]
+        self.passed.update(found)
+        return found
+
     def jets(self) -> dict[str, Jet]:
         """Those that some function takes, by identifier."""
         used = {symbol for function in self.defined.values() for symbol in function.symbols}
-        jets = self.problem.jets
+        used, jets = used | self.passed, self.problem.jets
         return {name: jets[s] for s, name in self.names.items() if s in used and s in jets}
 
     def constant(self, value: sympy.Expr, place: Place | None = None) -> str:

@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import sympy
 
 from pinngen.analysis.ir.records import Problem, Term
 from pinngen.analysis.symbolic.polygons import Outline
 from pinngen.codegen.backends import SCALAR
+from pinngen.codegen.forms import term_instances
 from pinngen.codegen.functions import Function, Functions
 from pinngen.codegen.given import with_given_inputs
 from pinngen.codegen.names import Namespace
@@ -195,9 +197,7 @@ def constants_needed(problem: Problem) -> set[sympy.Symbol]:
     for term in problem.terms:
         jets = [problem.jets[s] for s in term.residual.free_symbols if s in problem.jets]
         pins = [*term.fixed, *(pin for jet in jets for pin in jet.pins)]
-        needed = needed.union(
-            term.residual.free_symbols, *(value.free_symbols for _, value in pins)
-        )
+        needed.update(term.residual.free_symbols, *(value.free_symbols for _, value in pins))
     for parameter in reversed(problem.parameters):
         needed |= parameter.value.free_symbols if parameter.symbol in needed else set()
     return needed
@@ -206,7 +206,12 @@ def constants_needed(problem: Problem) -> set[sympy.Symbol]:
 def render_kernels(problem: Problem) -> str:
     problem = with_given_inputs(problem)
     functions = Functions(problem, SCALAR)
-    formulas = [functions.add(t.name, t.residual, t.place, t.text) for t in problem.terms]
+    members = term_instances(problem, functions.coefficient)
+    forms = {m.first: (replace(problem.terms[m.first], residual=m.form), m) for m in members}
+    formulas = {
+        first: functions.add(term.name, term.residual, term.place, member.summary(term.text))
+        for first, (term, member) in forms.items()
+    }
     loops: dict[Loop, str] = {}
 
     def name_loop(loop: Loop, wish: str) -> str:
@@ -214,20 +219,30 @@ def render_kernels(problem: Problem) -> str:
             loops[loop] = functions.namespace.claim(wish)
         return loops[loop]
 
-    kernels = []
-    for term, formula in zip(problem.terms, formulas, strict=True):
+    @cache
+    def loops_of(first: int) -> tuple[LoopWriter, list[str], tuple[int, ...]]:
+        term, formula = forms[first][0], formulas[first]
         writer = LoopWriter(functions, formula)
-        arguments = [literal(term.name), formula.name]
-        arguments.append(name_loop(writer.on_stencils(), f"{formula.name}_on_stencils"))
+        names = [formula.name, name_loop(writer.on_stencils(), f"{formula.name}_on_stencils")]
         grid, grids = LoopWriter(functions, formula).on_grid(term) if term.free else (None, ())
-        arguments.append(name_loop(grid, f"{formula.name}_on_grid") if grid else "None")
+        names.append(name_loop(grid, f"{formula.name}_on_grid") if grid else "None")
+        return writer, names, grids
+
+    kernels = []
+    for term, member in zip(problem.terms, members, strict=True):
+        writer, names, grids = loops_of(member.first)
+        arguments = [literal(term.name), *names]
+        inputs = [
+            functions.names[value] if value.is_Symbol else functions.constant(value, term.place)
+            for value in functions.given(writer.formula.symbols[len(writer.coordinates) :], member)
+        ]
         options = {
-            "derivatives": tuple_of([functions.names[symbol] for symbol in writer.jets]),
+            "derivatives": tuple_of(inputs[: len(writer.jets)]),
             "grids": literal(grids),
             "free": literal(tuple(term.free)),
             "fixed": functions.pins(term.fixed),
             "coordinates": literal(tuple(writer.coordinates)),
-            "constants": tuple_of(list(writer.constants)),
+            "constants": tuple_of(inputs[len(writer.jets) :]),
         }
         arguments.append("UNKNOWN_AXES")
         kernels.append(arguments + [f"{k}={v}" for k, v in options.items() if v != "()"])

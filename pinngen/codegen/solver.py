@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import sympy
 
 from pinngen.analysis.ir.records import Plan, Problem, Rung, Term
 from pinngen.analysis.symbolic.splines import table_lookups
 from pinngen.codegen.backends import TORCH
+from pinngen.codegen.forms import Instance, instances, term_instances
 from pinngen.codegen.functions import Function, Functions, Symbols, fingerprint
 from pinngen.codegen.rendering import render_template
 from pinngen.codegen.runtime_copy import RUNTIME
@@ -26,16 +28,31 @@ def render_solver(problem: Problem, plan: Plan) -> str:
     def formula(wish: str, expression: sympy.Basic, place: Place, summary: str = "") -> str:
         return described(functions.add(wish, expression, place, summary), place)
 
-    def described(function: Function, place: Place, *more: str) -> str:
-        inputs = [named_input(symbol, place) for symbol in function.symbols]
-        return f"Formula({', '.join([function.name, tuple_of(inputs), *more])})"
+    def described(
+        function: Function, place: Place, *more: str, member: Instance | None = None
+    ) -> str:
+        inputs = inputs_of(function.symbols, place, member)
+        return f"Formula({', '.join([function.name, inputs, *more])})"
 
-    def with_slopes(wish: str, expression: sympy.Expr, place: Place, summary: str) -> str:
-        function = functions.add(wish, expression, place, summary)
-        if not (found := functions.jacobian(function, expression, place)):
-            return described(function, place)
-        by = tuple_of([named_input(symbol, place) for symbol in found[1]])
-        return described(function, place, f"Jacobian({found[0].name}, {by})")
+    def inputs_of(symbols: Symbols, place: Place, member: Instance | None) -> str:
+        given = functions.given(symbols, member) if member else symbols
+        return tuple_of(
+            [named_input(v, place) if v.is_Symbol else functions.constant(v, place) for v in given]
+        )
+
+    jacobian = cache(functions.jacobian)
+
+    def with_slopes(
+        wish: str,
+        expression: sympy.Expr,
+        place: Place,
+        summary: str,
+        member: Instance | None = None,
+    ) -> str:
+        function, more = functions.add(wish, expression, place, summary), []
+        if found := jacobian(function, expression, place, member.members if member else 1):
+            more = [f"Jacobian({found[0].name}, {inputs_of(found[1], place, member)})"]
+        return described(function, place, *more, member=member)
 
     def shared(wish: str, expression: sympy.Basic, place: Place, also: Symbols = ()) -> str:
         """Written once, however many terms have the same place."""
@@ -55,8 +72,21 @@ def render_solver(problem: Problem, plan: Plan) -> str:
             compound[symbol] = f"Integral({integrand}, {tuple_of(variables)})"
         return names[symbol] if symbol in jets or symbol in compound else literal(symbol.name)
 
-    def term_arguments(index: int, term: Term) -> list[str]:
-        residual = with_slopes(term.name, term.residual, term.place, term.text)
+    def terms_of(stated: Problem) -> list[list[str]]:
+        found = []
+        for index, member in enumerate(term_instances(stated, functions.coefficient)):
+            first = stated.terms[member.first]
+            summary = member.summary(first.text)
+            residual = with_slopes(first.name, member.form, first.place, summary, member)
+            found.append(term_arguments(index, stated.terms[index], residual))
+        return found
+
+    def trial_part(kind: str, member: Instance, summary: str = "") -> str:
+        unknown = problem.unknowns[plan.trials[member.first].unknown]
+        function = functions.add(f"{kind}_{unknown.name}", member.form, unknown.place, summary)
+        return described(function, unknown.place, member=member)
+
+    def term_arguments(index: int, term: Term, residual: str) -> list[str]:
         arguments = [literal(term.name), literal(term.kind), residual, f"free={term.free}"]
         if term.fixed:
             arguments.append(f"fixed={functions.pins(term.fixed)}")
@@ -80,8 +110,7 @@ def render_solver(problem: Problem, plan: Plan) -> str:
     ]
     columns = {c.name: formula(f"column_{c.name}", c.value, c.place) for c in problem.columns}
     names |= {s.symbol: functions.namespace.claim(s.symbol.name) for s in plan.switches}
-    terms = [term_arguments(index, term) for index, term in enumerate(problem.terms)]
-    flux_terms = [term_arguments(*entry) for entry in enumerate(mixed.terms) if plan.flux_form]
+    terms, flux_terms = terms_of(problem), terms_of(mixed) if plan.flux_form else []
     switches = []
     for switch in plan.switches:
         summary = f"{names[switch.symbol]} is the {'floor' if switch.counts else 'sign'} of this."
@@ -99,12 +128,15 @@ def render_solver(problem: Problem, plan: Plan) -> str:
         name = problem.unknowns[guess.unknown].name
         guesses[name] = formula(f"guess_{name}", guess.value, guess.place)
     trials = []
-    for trial in plan.trials:
+    lifts, masks = (
+        instances(problem, parts, [None] * len(parts), functions.coefficient)
+        for parts in ([t.lift for t in plan.trials], [t.mask for t in plan.trials])
+    )
+    for trial, own_lift, own_mask in zip(plan.trials, lifts, masks, strict=True):
         unknown = problem.unknowns[trial.unknown]
         met = ", ".join(dict.fromkeys(problem.terms[index].name for index in trial.terms))
         summary = f"{unknown.name} = lift + mask * network meets {met} whatever the network is."
-        lift = formula(f"lift_{unknown.name}", trial.lift, unknown.place, summary)
-        mask = formula(f"mask_{unknown.name}", trial.mask, unknown.place)
+        lift, mask = trial_part("lift", own_lift, summary), trial_part("mask", own_mask)
         trials.append([str(trial.unknown), lift, mask, f"terms={literal(tuple(trial.terms))}"])
     sources = []
     for source in problem.data:

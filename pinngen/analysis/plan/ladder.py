@@ -15,6 +15,7 @@ MOST_SWEPT_AXES = 2  # of a slice, which is one dense polynomial
 # Past this many axes, even the first rounds of products cost more than training a network.
 MOST_SCOUTED_AXES = 24
 MOST_PRODUCTS = 4200
+MOST_DENSE_ODES = 8  # for more, sparse factors repay the time that SciPy takes to import
 # What a network usually reaches over many coordinates, and at worst over many ranges. Polynomials
 # that are on course for less go on.
 NETWORK_USUAL_ERROR, RANGED_NETWORK_ERROR = 1e-4, 1e-2
@@ -150,7 +151,9 @@ def mesh_rung(problem: Problem) -> Rung:
             f"whole state at one value of {name}."
         )
         if len(problem.coordinates) == 1:
-            return Rung("methods.ode.rung", "OdeMarch", {}, reason)
+            sparse = {"algebra": Rung("methods.ode.sparse", "SparseAlgebra", None, "")}
+            many = len(problem.unknowns) > MOST_DENSE_ODES
+            return Rung("methods.ode.rung", "OdeMarch", sparse if many else {}, reason)
         return Rung("methods.march.rung", "WindowMarch", {"axis": axis, **layout}, reason)
     reason = "Spectral elements over the whole domain at once, because the conditions surround it."
     if problem.learned:

@@ -5,7 +5,7 @@ Every test holds for all values of the parameters, since a solver's constants ca
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import sympy
@@ -44,12 +44,16 @@ def trial_functions(problem: Problem) -> tuple[Trial, ...]:
     """A trial function for each unknown with conditions that can safely be built in."""
     if problem.has_geometry or problem.has_materials:
         return ()
-    trials = (trial_for(problem, unknown) for unknown in range(len(problem.unknowns)))
+    holding: dict[int, dict[int, None]] = {}  # the terms in which each unknown occurs
+    for index, term in enumerate(problem.terms):
+        for symbol in term.residual.free_symbols & problem.jets.keys():
+            holding.setdefault(problem.jets[symbol].unknown, {})[index] = None
+    trials = (trial_for(problem, unknown, holding[unknown]) for unknown in sorted(holding))
     return tuple(trial for trial in trials if trial)
 
 
-def trial_for(problem: Problem, unknown: int) -> Trial | None:
-    stated = (face_value(problem, unknown, index) for index in range(len(problem.terms)))
+def trial_for(problem: Problem, unknown: int, terms: Iterable[int]) -> Trial | None:
+    stated = (face_value(problem, unknown, index) for index in terms)
     faces = [face for face in stated if face]
     faces = list(interpolable(problem, without_conflicts(faces)))
     time = None if problem.time is None else problem.coordinates[problem.time]

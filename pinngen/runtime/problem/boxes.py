@@ -120,7 +120,7 @@ def bound(problem: Problem, formula: Formula, boxes: Boxes, known: Mapping[Input
         if isinstance(entry, Normal):
             return Interval(np.float64(-1), np.float64(1))
         if not isinstance(entry, str):
-            return Interval.of(math.nan)
+            return Interval.of(entry if isinstance(entry, float) else math.nan)
         if (axis := problem.axis_numbers.get(entry)) is None:
             return Interval.of(problem.constants.get(entry, math.nan))
         low, high = boxes.lows[:, axis], boxes.highs[:, axis]

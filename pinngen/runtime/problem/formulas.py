@@ -40,6 +40,25 @@ def by_autograd(model: Callable[[Tensor], Tensor]) -> Provider:
     return provide
 
 
+def along_a_line(model: Callable[[Tensor], Tensor]) -> Provider:
+    """By autograd too, for a map of one coordinate, at a cost that does not grow with the square
+    of its unknowns. The gradient of `weights @ values` is linear in the weights, so that a second
+    one, by them, gives the derivatives of all at once."""
+
+    def provide(points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
+        with torch.inference_mode(False), torch.enable_grad():
+            inputs = points.detach().clone().requires_grad_()
+            layers, highest = [model(inputs)], max((jet.orders[0] for jet in jets), default=0)
+            for _ in range(highest):
+                weights = torch.zeros_like(layers[0], requires_grad=True)
+                (slopes,) = torch.autograd.grad(layers[-1], inputs, weights, create_graph=True)
+                layers += torch.autograd.grad(slopes.sum(), weights, create_graph=True)
+        columns = [layer.detach().T.contiguous().unbind() for layer in layers]
+        return [columns[jet.orders[0]][jet.unknown] for jet in jets]
+
+    return provide
+
+
 def pinned(points: Tensor, pins: Pins) -> Tensor:
     """The points with some coordinates replaced."""
     moved = points.clone() if pins else points
@@ -75,6 +94,8 @@ def arguments_of(
             return value
         if isinstance(entry, Normal):
             return normal_component(problem, entry, points)
+        if isinstance(entry, float):
+            return points.new_full((), entry)
         assert isinstance(entry, str)
         if entry in problem.axis_numbers:
             return points[..., problem.axis_numbers[entry]]

@@ -56,7 +56,7 @@ class Jet:
 
 @dataclass(frozen=True)
 class Formula:
-    """A pointwise function. Inputs are jets, integrals, and names of coordinates or constants."""
+    """A pointwise function of jets, integrals, names of coordinates or constants, and numbers."""
 
     function: Callable[..., Tensor | float]
     inputs: tuple["Input", ...]
@@ -95,7 +95,7 @@ class Normal:
     axis: int
 
 
-Input: TypeAlias = Jet | Integral | Normal | str
+Input: TypeAlias = Jet | Integral | Normal | str | float
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,10 @@ class Term:
     where: Formula | None = None  # true on the part of its place where it holds
     surface: Formula | None = None  # a level function: it holds where that turns positive
     locked: Formula | None = None  # the residual with the outcomes of its switches as inputs
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self.kind, self.free, self.fixed, self.where, self.surface
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def with_breaks(problem: Problem) -> Problem:
 
 def distinct(values: Sequence[float], axis: Axis, gap: float) -> list[float]:
     """Those within the axis. Values that differ by less than the gap count as one."""
-    ordered = np.unique(np.clip([axis.low, *values, axis.high], axis.low, axis.high))
+    ordered = np.array(sorted({*np.clip([axis.low, *values, axis.high], axis.low, axis.high)}))
     clusters = np.split(ordered, np.flatnonzero(np.diff(ordered) > gap) + 1)
     return [float(cluster[len(cluster) // 2]) for cluster in clusters[1:-1]]
 

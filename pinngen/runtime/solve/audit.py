@@ -16,8 +16,9 @@ from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ESTIMATE_SLACK, ROUNDING
 from pinngen.runtime.control.session import Candidate, Session
-from pinngen.runtime.problem.boxes import Boxes, bound
-from pinngen.runtime.problem.formulas import by_autograd, normal_component, take_jets
+from pinngen.runtime.problem.boxes import Boxes, bound, jet_ranges
+from pinngen.runtime.problem.families import Family, term_families
+from pinngen.runtime.problem.formulas import along_a_line, by_autograd, normal_component, take_jets
 from pinngen.runtime.problem.intervals import Array, Interval
 from pinngen.runtime.problem.model import Model, following
 from pinngen.runtime.problem.quadrature import integrate
@@ -32,10 +33,14 @@ from pinngen.runtime.problem.records import (
     with_constants,
 )
 from pinngen.runtime.problem.sampling import Sample, sample_cells
+from pinngen.runtime.problem.survey import lattice_count, may_hide
 from pinngen.runtime.solve.estimate import measured_scales
 from pinngen.runtime.solve.unseen import find_unseen
 
 EQUATION_POINTS, CONDITION_POINTS, INTEGRAL_POINTS = 600, 120, 40
+# A large system shares this many residuals among its terms, down to so many points for each.
+MOST_RESIDUALS, FEWEST_POINTS = 40_000, 120
+MANY_UNKNOWNS = 8  # per order of derivative
 CHANGES = -17.0, 1.0  # the powers of ten between which the least change is sought
 HALVINGS = 6
 # A condition that is off by some amount leaves at least this share of it inside the domain.
@@ -56,8 +61,9 @@ def audited(session: Session, candidate: Candidate) -> Candidate:
     if candidate.audited or not math.isfinite(accuracy.estimate):
         return candidate
     problem = with_constants(session.problem, candidate.learned)
-    worst = max(objections(session, problem, candidate.model), key=lambda entry: entry.error)
-    if worst.error <= float(accuracy.own.max()):
+    claimed = float(accuracy.own.max())
+    worst = max(objections(session, problem, candidate.model, claimed), key=lambda o: o.error)
+    if worst.error <= claimed:
         return replace(candidate, audited=True)
     raised = accuracy.at_least(worst.error * accuracy.yardstick)
     serious = worst.error > max(session.options.tolerance, ESTIMATE_SLACK * accuracy.estimate)
@@ -65,46 +71,77 @@ def audited(session: Session, candidate: Candidate) -> Candidate:
     return replace(candidate, accuracy=raised, findings=findings, audited=True)
 
 
-def objections(session: Session, problem: Problem, model: Model) -> Iterator[Objection]:
+def objections(
+    session: Session, problem: Problem, model: Model, claimed: float
+) -> Iterator[Objection]:
+    """Those below the error that is `claimed` may be left out."""
     cells, natural = model.cells(problem), session.scales.scale
     scales = measured_scales(session, model, cells)
-    unseen = find_unseen(problem, model.derivatives, cells, scales, session.options.tolerance)
+    unseen = find_unseen(
+        suspects(problem, model, cells, scales),
+        model.derivatives,
+        cells,
+        scales,
+        session.options.tolerance,
+    )
     yield Objection(unseen.error, "A narrow feature or a switch is not resolved.")
     # In time, or at an eigenvalue, a solution may rightly outgrow all that drives it.
     driven = not (start_of_time(problem) or problem.learned or problem.observations)
     places: dict[object, list[Term]] = {}
     for term in problem.terms:
-        key = (
-            term.kind,
-            term.free,
-            term.fixed,
-            term.where,
-            term.surface,
-            bool(term.residual.integrals),
-        )
-        places.setdefault(key, []).append(term)
+        places.setdefault((term.place, bool(term.residual.integrals)), []).append(term)
     for terms in places.values():
         first = terms[0]
         count = EQUATION_POINTS if first.kind == "equation" else CONDITION_POINTS
         count = INTEGRAL_POINTS if first.residual.integrals else count
+        count = min(count, max(MOST_RESIDUALS // len(terms), FEWEST_POINTS))
         sample = sample_cells(problem, first, cells, count, session.fresh_generator())
         if not len(sample.points):
             continue
         evidence = Evidence.of(problem, model, terms, sample)
         weights = sample.weights
-        for term in terms:
-            text = f"{term.name[0].upper()}{term.name[1:].replace('_', ' ')} is not met."
-            spacing = np.minimum(sample.spacing, pinned_spacing(term, cells))
-            change = evidence.least_change(term, scales, math.pi / spacing)
-            if term.kind == "equation":
-                yield Objection(math.sqrt(change**2 @ weights), text)
-            else:
-                yield Objection(INWARD_SHARE * weighted_median(change, weights), text)
-            if driven or term.kind == "condition":
+        for family in term_families(problem, terms):
+            spacing = np.minimum(sample.spacing, pinned_spacing(terms[family.members[0]], cells))
+            waves = math.pi / spacing
+            doubted = family.part(~evidence.met(family, scales, waves, claimed).all(axis=1))
+            changes = evidence.least_change(doubted, scales, waves) if len(doubted) else []
+            for member, change in zip(doubted.members, changes, strict=True):
+                if first.kind == "equation":
+                    yield unmet(terms[member], math.sqrt(change**2 @ weights))
+                else:
+                    yield unmet(terms[member], INWARD_SHARE * weighted_median(change, weights))
+            if driven or first.kind == "condition":
                 drive = natural if driven else natural.maximum(scales)
                 waves = 1 / np.array([[axis.length for axis in problem.axes]])
-                if weights @ ~evidence.met(term, drive, waves, MOST_UNMET) > weights.sum() / 2:
-                    yield Objection(1.0, text)
+                missed = ~evidence.met(family, drive, waves, MOST_UNMET) @ weights
+                for member in family.members[missed > weights.sum() / 2]:
+                    yield unmet(terms[member], 1.0)
+
+
+def unmet(term: Term, error: float) -> Objection:
+    return Objection(error, f"{term.name[0].upper()}{term.name[1:].replace('_', ' ')} is not met.")
+
+
+def suspects(problem: Problem, model: Model, cells: Boxes, like: Tensor) -> Problem:
+    """Less the terms of a large system in which one look at all shows that nothing hides."""
+    kept: list[int] = []
+    for family in term_families(problem, problem.terms):
+        formula, free = family.formula, problem.terms[family.members[0]].free
+        if len(family) == 1 or formula.integrals:
+            kept += family.members.tolist()
+        elif free and may_hide(problem, formula, [*problem.axis_numbers, *formula.jets]):
+            jets = {jet: family.jets(jet) for jet in formula.jets}
+            every = list(dict.fromkeys(jet for own in jets.values() for jet in own))
+            count = lattice_count(cells, len(free))
+            ranges = jet_ranges(problem, model.derivatives, every, cells, count, like)
+            known = family.intervals
+            for jet, own in jets.items():
+                ends = np.array([(ranges[j].low, ranges[j].high) for j in own])
+                known[jet] = Interval(ends[:, 0], ends[:, 1], ranges[jet].axes)
+            sharp = bound(problem, formula, cells, known).sharp
+            sharp = np.broadcast_to(sharp, (len(family), len(cells)))
+            kept += family.members[sharp.any(axis=1)].tolist()
+    return replace(problem, terms=tuple(problem.terms[index] for index in sorted(kept)))
 
 
 def pinned_spacing(term: Term, cells: Boxes) -> Array:
@@ -136,7 +173,10 @@ class Evidence:
     ) -> "Evidence":
         points = sample.points
         jets = [jet for term in terms for jet in term.residual.jets]
-        values: dict[Input, Tensor] = dict(take_jets(by_autograd(model), points, jets).items())
+        order = max((sum(jet.orders) for jet in jets), default=0)
+        many = len(problem.axes) == 1 and len(problem.unknowns) > MANY_UNKNOWNS * order
+        provider = along_a_line(model) if many and order else by_autograd(model)
+        values: dict[Input, Tensor] = dict(take_jets(provider, points, jets).items())
         doubts: dict[Input, tuple[Array, Array]] = {}
         for entry in dict.fromkeys(entry for term in terms for entry in term.residual.inputs):
             if isinstance(entry, Normal):
@@ -150,25 +190,30 @@ class Evidence:
         at = points.cpu().numpy()
         return cls(problem, Boxes(at, at, sample.spacing), arrays, doubts)
 
-    def met(self, term: Term, scales: Tensor, waves: Array, change: Array) -> Array:
-        """Where the term could hold, were the unknowns changed by this share of their scales, in
+    def met(self, family: Family, scales: Tensor, waves: Array, change: Array) -> Array:
+        """Where each term could hold, were the unknowns changed by this share of their scales, in
         waves of these numbers. On a switch, any mean of its two sides will do, as in sliding."""
-        known = {}
-        for entry in self.values.keys() & set(term.residual.inputs):
+        known, sizes = family.intervals, scales.cpu().numpy()
+        for entry in family.formula.inputs:
             radius: Array = 0.0
             if isinstance(entry, Jet):
-                radius = change * float(scales[entry.unknown]) * (waves**entry.orders).prod(axis=1)
+                values = np.array([self.values[jet] for jet in family.jets(entry)])
+                size = sizes[family.unknowns[entry], None]
+                radius = change * size * (waves**entry.orders).prod(axis=1)
+            elif (values := self.values.get(entry)) is None:
+                continue
             elif entry in self.doubts:
                 radius = self.doubts[entry][0] + change * self.doubts[entry][1]
-            radius = radius + ROUNDING * abs(self.values[entry])
-            known[entry] = Interval(self.values[entry] - radius, self.values[entry] + radius)
-        found = bound(self.problem, term.residual, self.points, known)
-        return np.broadcast_to((found.low <= 0) & (found.high >= 0), len(self.points))
+            radius = radius + ROUNDING * abs(values)
+            known[entry] = Interval(values - radius, values + radius)
+        found = bound(self.problem, family.formula, self.points, known)
+        shape = len(family), len(self.points)
+        return np.broadcast_to((found.low <= 0) & (found.high >= 0), shape)
 
-    def least_change(self, term: Term, scales: Tensor, waves: Array) -> Array:
-        low, high = (np.full(len(self.points), end) for end in CHANGES)
+    def least_change(self, family: Family, scales: Tensor, waves: Array) -> Array:
+        low, high = (np.full((len(family), len(self.points)), end) for end in CHANGES)
         for _ in range(HALVINGS):
             middle = (low + high) / 2
-            met = self.met(term, scales, waves, 10**middle)
+            met = self.met(family, scales, waves, 10**middle)
             low, high = np.where(met, low, middle), np.where(met, middle, high)
         return np.where(low > CHANGES[0], 10**low, 0.0)

@@ -31,6 +31,7 @@ from pinngen.runtime.problem.records import (
     Problem,
     Term,
     unit_reach,
+    value_jet,
     with_constants,
 )
 from pinngen.runtime.problem.sampling import parameter_slices, sample_cells
@@ -38,6 +39,8 @@ from pinngen.runtime.problem.survey import may_hide
 
 POINTS_PER_CELL = 8
 FEWEST_POINTS, MOST_POINTS = 1024, 40_000
+# A scale needs no more values of all the unknowns together, but this many of each.
+MOST_VALUES, FEWEST_FOR_EACH = 100_000, 256
 INTEGRAL_POINTS = 48  # each takes a quadrature of its own
 # Of an unknown's size. An output that changes under so small a shift sits on one of its switches.
 SHIFT = 1e-13
@@ -118,16 +121,18 @@ def weighted_points(
 
 
 def moments(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean, and the root mean square about it."""
-    first = values[0] if len(values) else values.sum()
-    mean = first + (values - first) @ weights
-    return mean, scaled_norm(values - mean, weights)
+    """The mean along the last axis, and the root mean square about it."""
+    first = values[..., :1].sum(dim=-1)
+    mean = first + (values - first[..., None]) @ weights
+    return mean, scaled_norm(values - mean[..., None], weights)
 
 
 def scaled_norm(values: Tensor, weights: Tensor) -> Tensor:
     """The root mean square, even of numbers whose squares float64 cannot hold."""
-    largest = values.abs().max().clamp(min=1e-300) if len(values) else 1.0
-    return largest * ((values / largest).square() @ weights).sqrt()
+    if not values.numel():
+        return values.sum(dim=-1)
+    largest = values.abs().amax(dim=-1).clamp(min=1e-300)
+    return largest * ((values / largest[..., None]).square() @ weights).sqrt()
 
 
 def measured_scales(session: Session, model: Model, cells: Boxes) -> Tensor:
@@ -139,14 +144,15 @@ def measured_scales(session: Session, model: Model, cells: Boxes) -> Tensor:
 @torch.no_grad()
 def measured_moments(session: Session, model: Model, cells: Boxes) -> Tensor:
     """Each unknown's mean and spread, where it has a meaning."""
-    problem, found = session.problem, {}
+    problem, found = session.problem, session.scales.scale.repeat(2, 1)
     for region in dict.fromkeys(unknown.region for unknown in problem.unknowns):
         term = region_term(problem, [region] if region else [])
-        points, weights = weighted_points(session, term, cells, 4 * FEWEST_POINTS)
-        for index, values in enumerate(model(points).T):
-            if problem.unknowns[index].region == region:
-                found[index] = torch.stack(moments(values, weights))
-    return torch.stack([found[index] for index in sorted(found)]).T
+        most = min(4 * FEWEST_POINTS, MOST_VALUES // len(problem.unknowns))
+        points, weights = weighted_points(session, term, cells, max(most, FEWEST_FOR_EACH))
+        own = [index for index, unknown in enumerate(problem.unknowns) if unknown.region == region]
+        values = model.derivatives(points, [value_jet(problem, index) for index in own])
+        found[:, own] = torch.stack(moments(torch.stack(values), weights))
+    return found
 
 
 @torch.no_grad()
@@ -175,12 +181,17 @@ def compare(session: Session, first: Solved[Model], second: Solved[Field]) -> Co
             )
             jets = [jet for name in names for jet in columns[name].jets]
             one, two = (Reading(problem, solved, points, jets) for solved in (first, second))
-            for name in names:
+            if plain := [name for name in names if is_unknown(columns[name])]:
+                values = [columns[name].jets[0] for name in plain]
+                figures, moves = compare_unknowns(values, one, two, weights, natural)
+                found.update(zip(plain, figures, strict=True))
+                reach.update(zip(plain, moves, strict=True))
+            for name in (name for name in names if name not in found):
                 own = scales if name in problem.outputs else natural
                 found[name], reach[name] = compare_column(columns[name], one, two, weights, own)
-                if axes_read(problem, columns[name]) - dict(pins).keys():
-                    found[name][2].clamp_(min=1e-300)  # flat, but only as far as is known
         figures = torch.stack([found[name] for name in columns]).T
+        varying = [bool(axes_read(problem, f) - dict(pins).keys()) for f in columns.values()]
+        figures[2, varying] = figures[2, varying].clamp(min=1e-300)  # flat only as far as is known
         slices.append(Accuracy(tuple(columns), *figures))
     accuracy = worst_slice(slices) if len(slices) > 1 else slices[0]
     sloped = [any(any(jet.orders) for jet in formula.jets) for formula in columns.values()]
@@ -243,6 +254,27 @@ class Reading:
 
     def values(self, formula: Formula, shifts: Tensor | None) -> Tensor:
         return apply_formula(self.problem, formula, self.points, self.inputs(formula, shifts)[0])
+
+
+def is_unknown(formula: Formula) -> bool:
+    return formula.function is torch.positive and bool(formula.jets)
+
+
+def compare_unknowns(
+    jets: Sequence[Jet], one: Reading, two: Reading, weights: Tensor, scales: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As `compare_column`, with a row for each of some unknowns' own values."""
+    values, others = (
+        torch.stack([reading.jets[jet] for jet in jets]).nan_to_num_(0.0, 0.0, 0.0)
+        for reading in (one, two)
+    )
+    gaps = (others - values).abs_().add_(values.abs(), alpha=EPSILON)
+    mean, spread = moments(values, weights / weights.sum())
+    unknowns, total = [jet.unknown for jet in jets], weights.sum().sqrt()
+    figures = scaled_norm(gaps, weights), mean.hypot(spread), spread, total * scales[unknowns]
+    reach = scales.new_zeros(len(jets), len(scales))
+    reach[range(len(jets)), unknowns] = total
+    return torch.stack(figures, dim=1), reach
 
 
 def compare_column(

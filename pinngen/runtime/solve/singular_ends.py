@@ -76,18 +76,23 @@ def check_start(session: Session, model: Model, axis: int, origin: float) -> Non
     drives it away at a rate without bound, as where it grows by its own root."""
     problem, along = session.problem, session.problem.axes[axis]
     soon = SOON * (along.low + along.high - 2 * origin)
-    for term in (term for term in problem.terms if term.kind == "equation"):
+    equations = [term for term in problem.terms if term.kind == "equation"]
+    read: dict[object, tuple[Tensor, dict[Input, Tensor]]] = {}  # by place
+    for term in equations:
         jets, formula = term.residual.jets, term.residual
         top = max(jets, key=lambda jet: jet.orders[axis])
         value = value_jet(problem, top.unknown)
         if formula.integrals or value not in jets or top == value:
             continue
-        points = pinned(
-            sample_term(problem, term, 16, session.fresh_generator()), ((axis, origin + soon),)
-        )
-        known: dict[Input, Tensor] = dict(take_jets(model.derivatives, points, jets).items())
-        if known[value].any():
+        if term.place not in read:
+            points = sample_term(problem, term, 16, session.fresh_generator())
+            points = pinned(points, ((axis, origin + soon),))
+            there = [jet for t in equations if t.place == term.place for jet in t.residual.jets]
+            read[term.place] = points, dict(take_jets(model.derivatives, points, there).items())
+        points, every = read[term.place]
+        if every[value].any():
             continue
+        known: dict[Input, Tensor] = {jet: every[jet] for jet in jets}
         residual, slopes = linearise(problem, formula, points, known)
         lead = slopes[top] * soon ** top.orders[axis]
         rate, faster = (

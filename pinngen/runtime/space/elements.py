@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any, Self, TypeAlias
 
@@ -15,12 +15,14 @@ from pinngen.runtime.problem.model import Model
 from pinngen.runtime.problem.records import Jet, Problem
 from pinngen.runtime.space.basis import gauss_rule
 from pinngen.runtime.space.cell_tables import GATHERED_WEIGHTS, CellTables
+from pinngen.runtime.space.curves import read_curves
 from pinngen.runtime.space.mesh import Line, Located, Mesh, Piecewise, along_axes, fit_line
 
 # One function per unknown, over one box.
 Patch: TypeAlias = tuple[Piecewise, ...]
 
 GUESS_DEGREES = {1: 40, 2: 20, 3: 10}  # by the number of axes
+FEW_CURVES = 4  # so many are read as quickly one by one
 
 
 def own_mesh(mesh: Mesh, axes: Sequence[int]) -> Mesh:
@@ -65,6 +67,9 @@ class ElementModel(Model, kind="FeatureModel"):
         every = zip(*(mesh for patch in meshes for mesh in patch), strict=True)
         self.largest_cell = math.prod(max(line.degree for line in lines) + 1 for lines in every)
         self.seams = [patch[0][axis].edges[0] for patch in meshes[1:]]
+        first, *others = meshes[0]
+        alike = len(meshes) == len(first) == 1 and all(mesh == first for mesh in others)
+        self.curves = first[0] if alike and len(others) >= FEW_CURVES else None  # their one line
 
     @classmethod
     def of(cls, patches: Sequence[Patch], axis: int = 0) -> Self:
@@ -105,6 +110,8 @@ class ElementModel(Model, kind="FeatureModel"):
 
     def derivatives(self, points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
         points = points.to(self.weights.dtype)
+        if self.curves and jets and len(points):
+            return read_curves(self.curves, self.weights, points, jets)
         along = points[:, self.axis].detach().contiguous()
         windows = torch.searchsorted(points.new_tensor(self.seams), along, right=True)
         order = windows.argsort()
@@ -136,13 +143,11 @@ class ElementModel(Model, kind="FeatureModel"):
         return Boxes.joined([cells_of(patch) for patch in self.meshes])
 
     def record(self) -> dict[str, Any]:
-        meshes = [
-            [
-                [[list(map(float, line.edges)), int(line.degree), line.periodic] for line in mesh]
-                for mesh in patch
-            ]
-            for patch in self.meshes
-        ]
+        @cache  # a file then holds a shared line once
+        def plain(line: Line) -> list[object]:
+            return [list(map(float, line.edges)), int(line.degree), line.periodic]
+
+        meshes = [[list(map(plain, mesh)) for mesh in patch] for patch in self.meshes]
         return {"meshes": meshes, "weights": self.weights.detach().cpu(), "axis": self.axis}
 
     @classmethod

@@ -22,7 +22,7 @@ GRID_POINTS = 8
 FEWEST_POINTS = 6
 LARGEST_PATCH = 300_000  # nodes
 FAST_PATH_TOLERANCE = 1e-8
-MOST_FACES = 16  # of one condition
+MOST_FACES = 16  # of one condition, or terms of one form
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ class Subject:
     def given(self, formula: Any, kernel: Any) -> dict[Any, float]:
         """The normals, integrals and variables that a kernel takes as its first constants."""
         named = {*self.problem.constants, *(axis.name for axis in self.problem.axes), *formula.jets}
-        inputs = (entry for entry in formula.inputs if entry not in named)
+        inputs = (
+            entry for entry in formula.inputs if not (entry in named or isinstance(entry, float))
+        )
         return dict(zip(inputs, kernel.constants, strict=False))
 
     def integrand_term(self, formula: Any, kernel: Any) -> Any:
@@ -89,11 +91,14 @@ class Subject:
         return [name for name, kind in kinds if len(self.problem.axes) <= kind.most_axes]
 
     def chosen_terms(self, seed: int) -> list[int]:
-        """All of them, but of a condition on very many faces only some at random."""
-        faces: dict[str, list[int]] = {}
-        for index in np.random.default_rng(seed).permutation(len(self.terms)).tolist():
-            faces.setdefault(self.terms[index].name, []).append(index)
-        return sorted(index for same in faces.values() for index in same[:MOST_FACES])
+        """All of them, but only some at random of very many faces, or of terms of one form."""
+        order = np.random.default_rng(seed).permutation(len(self.terms)).tolist()
+        for kin in (lambda term: term.name), (lambda term: term.residual.function):
+            groups: dict[object, list[int]] = {}
+            for index in order:
+                groups.setdefault(kin(self.terms[index]), []).append(index)
+            order = [index for same in groups.values() for index in same[:MOST_FACES]]
+        return sorted(order)
 
     def label(self, index: int) -> str:
         term = self.terms[index]

@@ -57,6 +57,10 @@ def assign(weights: Sequence[Sequence[int]]) -> tuple[list[int], list[int], list
     row, column = [0] * len(weights), [0] * (width + 1)
     owner = [-1] * (width + 1)
     for start in range(len(weights)):
+        # In a large sparse system, most rows find their best column free.
+        if owner[best := weights[start].index(most := max(weights[start]))] < 0:
+            owner[best], row[start] = start, most
+            continue
         owner[width], here = start, width
         slack = dict.fromkeys(range(width), 1 << 62)
         came_from, reached = {}, []

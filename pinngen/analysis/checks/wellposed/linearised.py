@@ -64,7 +64,7 @@ def jet_slopes(problem: Problem, term: Term) -> Mapping[sympy.Symbol, sympy.Expr
     return _slopes(term.residual, frozenset(term.residual.free_symbols & problem.jets.keys()))
 
 
-@lru_cache(maxsize=1024)  # the same terms are checked again with other constants
+@lru_cache(maxsize=1 << 15)  # the same terms are checked again with other constants
 def _slopes(residual: sympy.Expr, jets: frozenset[sympy.Symbol]) -> dict[sympy.Symbol, sympy.Expr]:
     parts: dict[sympy.Symbol, list[sympy.Expr]] = {}
     for summand in sympy.Add.make_args(residual):

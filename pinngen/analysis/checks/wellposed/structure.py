@@ -52,16 +52,17 @@ class Structure:
 def find_structure(linear: Linearised) -> Structure:
     unknowns = linear.problem.unknowns
     candidates = [row for row in linear.rows if _can_govern(row)]
-    weights = [
-        [_fitness(linear, row, unknown) for row in candidates] + [0] * len(unknowns)
-        for unknown in range(len(unknowns))
-    ]
+    weights = [[ABSENT] * len(candidates) + [0] * len(unknowns) for _ in unknowns]
+    for column, row in enumerate(candidates):
+        for unknown in row.unknowns:
+            weights[unknown][column] = _fitness(linear, row, unknown)
     governing = {
         unknown: candidates[column]
         for unknown, column in enumerate(assign(weights)[0])
         if weights[unknown][column] > 0
     }
-    others = [row for row in linear.rows if row not in governing.values()]
+    taken = set(governing.values())
+    others = [row for row in linear.rows if row not in taken]
     coupled = {unknown: {unknown} for unknown in governing}
     for row in linear.rows:
         for unknown in row.unknowns & governing.keys():
@@ -71,10 +72,10 @@ def find_structure(linear: Linearised) -> Structure:
                 joined = set().union(*(coupled[k] for k in alike))
                 coupled.update(dict.fromkeys(joined, joined))
     systems = []
-    for members in sorted({tuple(sorted(group)) for group in coupled.values()}):
+    for members in sorted(tuple(sorted(g)) for u, g in coupled.items() if u == min(g)):
         equations = tuple(governing[unknown] for unknown in members)
         own = tuple(sorted(unknowns[members[0]].axes))
-        conditions = tuple(row for row in others if row.unknowns & set(members))
+        conditions = tuple(row for row in others if row.unknowns & coupled[members[0]])
         orders = {axis: _order(members, equations, axis) for axis in own}
         systems.append(System(own, members, equations, conditions, orders))
     return Structure(

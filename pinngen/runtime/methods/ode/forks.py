@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pinngen.runtime.methods.ode.window import Dynamics, WindowModel
-from pinngen.runtime.problem.formulas import apply_formula, linearise
-from pinngen.runtime.problem.linearity import is_affine
-from pinngen.runtime.problem.records import Formula, unit_reach
+from pinngen.runtime.methods.ode.algebra import DenseAlgebra
+from pinngen.runtime.methods.ode.dynamics import Dynamics
+from pinngen.runtime.methods.ode.window import WindowModel
 from pinngen.runtime.space.basis import Reals
 from pinngen.runtime.space.elements import ElementModel
 
@@ -21,27 +20,26 @@ def repelling_node(model: WindowModel) -> float | None:
 
     There, a higher level would take more of the upper formula, and not less.
     """
-    window, dynamics = model.window, model.window.dynamics
-    levels = {switch.name: switch.level for switch in dynamics.problem.switches}
-    for number, name in enumerate(window.sliding, window.functions):
-        depth = min((dynamics.depths[dynamics.rows[jet]] for jet in levels[name].jets), default=0)
+    window, equations = model.window, model.window.equations
+    system, dynamics = equations.system, equations.dynamics
+    for number in range(dynamics.size, equations.size):
+        depth = min(dynamics.depths[system.rows[system.formulas == number]], default=0)
         rows = number * window.count + np.arange(window.count)
         # For a higher derivative, only the last node's own weight in it has a known sign.
         for row in rows if depth == 1 else rows[-1:] if depth else ():
-            raised = model.row_weights * (np.arange(len(model.rows)) == row)
+            raised = model.row_weights.ravel() * (np.arange(len(model.rows)) == row)
             if model.step(raised, model.point)[row] * np.sign(window.step) ** (depth + 1) > 0:
                 return float(window.table.nodes[row % window.count])
     return None
 
 
-def crossing_roots(dynamics: Dynamics, model: ElementModel, scales: Reals) -> float | None:
+def crossing_roots(
+    dynamics: Dynamics, algebra: DenseAlgebra, model: ElementModel, scales: Reals
+) -> float | None:
     """The first time at which the highest derivatives are a double root, between simple ones."""
-    problem, highest = dynamics.problem, [dynamics.jets[row] for row in dynamics.highest]
-    equations = [term.residual for term in problem.terms if term.kind == "equation"]
-    if all(is_affine(problem, formula, highest) for formula in equations):
+    if dynamics.is_quasilinear:
         return None
-    units = scales * [unit_reach(problem, jet) for jet in highest]
-    path = Roots(dynamics, model, equations, units)
+    path = Roots(dynamics, algebra, model, scales * dynamics.reach[: dynamics.size])
     line = model.meshes[0][0][0]
     times = np.unique(line.spread_out(np.linspace(-1, 1, SAMPLES).tolist()))
     stiffness = path.stiffness(times)
@@ -52,7 +50,7 @@ def crossing_roots(dynamics: Dynamics, model: ElementModel, scales: Reals) -> fl
             fine = np.linspace(near[0], near[-1], SAMPLES)
             near = fine[(found := path.stiffness(fine))[1:-1].argmin() :][:3]
         around = path.stiffness(near[1] + AROUND * (times[[0, -1]] - near[1]))
-        if found.min() < DIP * around.min() and path.is_double(near[1]):
+        if found.min() < np.log(DIP) + around.min() and path.is_double(near[1]):
             return float(near[1])
     return None
 
@@ -61,35 +59,35 @@ class Roots:
     """The equations along a solution, as equations for the highest derivatives."""
 
     def __init__(
-        self, dynamics: Dynamics, model: ElementModel, equations: list[Formula], units: Reals
+        self, dynamics: Dynamics, algebra: DenseAlgebra, model: ElementModel, units: Reals
     ) -> None:
-        self.dynamics, self.model, self.equations, self.units = dynamics, model, equations, units
+        self.dynamics, self.algebra, self.model, self.units = dynamics, algebra, model, units
+        self.system = system = dynamics.written
+        self.leading = system.rows < dynamics.size
+        self.places = system.formulas[self.leading], system.rows[self.leading]
 
     def jets(self, times: Reals) -> Reals:
         points = next(self.model.parameters()).new_tensor(times)[:, None]
         found = self.model.derivatives(points, self.dynamics.jets)
         return np.stack([values.detach().cpu().numpy() for values in found])
 
-    def matrices(self, times: Reals) -> Reals:
-        dynamics = self.dynamics
-        points, known = dynamics.inputs(times, self.jets(times), {})
-        matrices = np.zeros((len(times), len(self.equations), len(dynamics.jets)))
-        for row, formula in enumerate(self.equations):
-            slopes = linearise(dynamics.problem, formula, points, known)[1]
-            for jet in formula.jets:
-                matrices[:, row, dynamics.rows[jet]] = slopes[jet].numpy()
-        return np.asarray(matrices[..., dynamics.highest] * self.units)
+    def entries(self, times: Reals) -> Reals:
+        reading = self.system.at(times, {})
+        reading.values(self.jets(times))
+        return np.asarray(reading.slopes()[self.leading] * self.units[self.places[1], None])
 
     def stiffness(self, times: Reals) -> Reals:
-        return np.asarray(abs(np.linalg.det(self.matrices(times))))
+        """The logarithm of the determinant."""
+        return self.algebra.log_determinants(*self.places, self.entries(times), len(self.units))
 
     def is_double(self, time: float) -> bool:
         """The residual then has one sign on both sides; at the zero of q |q|, it has not."""
-        dynamics, times = self.dynamics, np.full(3, time)
-        left, _, right = np.linalg.svd(self.matrices(times[:1])[0])
+        size, times = len(self.units), np.full(3, time)
+        matrix = np.zeros((self.system.count, size))
+        matrix[self.places] = self.entries(times)[:, 0]
+        left, _, right = np.linalg.svd(matrix)
         jets = self.jets(times)
-        jets[dynamics.highest] += TRIAL_MOVE * np.outer(right[-1] * self.units, [-1, 0, 1])
-        points, known = dynamics.inputs(times, jets, {})
-        rows = [apply_formula(dynamics.problem, f, points, known).numpy() for f in self.equations]
-        before, there, after = left[:, -1] @ np.array(rows)
+        jets[:size] += TRIAL_MOVE * np.outer(right[-1] * self.units, [-1, 0, 1])
+        rows = self.system.at(times, {}).values(jets)
+        before, there, after = left[:, -1] @ rows
         return bool((before - there) * (after - there) > 0)

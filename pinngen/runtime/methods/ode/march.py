@@ -2,35 +2,33 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
-from functools import cache
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.polynomial import legendre
-from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.control.stops import EndedError, Stop
+from pinngen.runtime.methods.ode.algebra import DenseAlgebra
+from pinngen.runtime.methods.ode.dynamics import Dynamics, Sliding
 from pinngen.runtime.methods.ode.forks import repelling_node
+from pinngen.runtime.methods.ode.iteration import iterate
+from pinngen.runtime.methods.ode.lookout import Lookout, Solved
+from pinngen.runtime.methods.ode.polynomials import values_at
+from pinngen.runtime.methods.ode.radau import radau
 from pinngen.runtime.methods.ode.switching import (
     Guard,
-    first_breach,
+    first_event,
     first_modes,
     guards_of,
     unresolved,
 )
-from pinngen.runtime.methods.ode.window import Dynamics, Sliding, Window, WindowModel, radau
-from pinngen.runtime.problem.boxes import Boxes, bound, sampled_range
-from pinngen.runtime.problem.intervals import Interval
-from pinngen.runtime.problem.records import Input, Jet, Term, unit_reach, with_constants
-from pinngen.runtime.problem.survey import may_hide
+from pinngen.runtime.methods.ode.window import Window, WindowModel
 from pinngen.runtime.solve.newton import NOISE_STEP, Iterate, newton
-from pinngen.runtime.solve.unseen import find_unseen
 from pinngen.runtime.space.basis import Reals, fitting_matrix, gauss_rule
-from pinngen.runtime.space.mesh import Line
 
 MOST_WINDOWS = 1_000_000
 STRETCH = 16  # windows between reports and checkpoints
@@ -40,7 +38,7 @@ SHRINK, GROW, SAFETY = 0.1, 4.0, 0.85  # limits on a step against the last, and 
 # a kink or a root needs no more; and so many in a row mean a singularity.
 SHORTEST, FORCED_TAIL, MOST_FORCED = 2e-14, 1e-5, 40
 FORK_PLACE = 1e-4  # of the time: how closely a fork is found
-BOXES = 16  # in a window, that bounds are taken over
+QUICK_FAILURES = 3  # in a row, after which a window gets Newton's method in full
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,7 @@ class March:
         self,
         session: Session,
         dynamics: Dynamics,
+        algebra: DenseAlgebra,
         aim: Aim,
         origin: float,
         end: float,
@@ -74,16 +73,17 @@ class March:
         self.origin, self.end, self.now, self.step = origin, end, origin, end - origin
         self.state, self.path = self.nudged(state, 0), Path()
         self.modes = first_modes(dynamics, origin, state)
-        problem = dynamics.problem
-        reach = [unit_reach(problem, jet) for jet in dynamics.jets]
-        self.floors = aim.floor * session.scales.scale.cpu().numpy()[dynamics.owners] * reach
+        self.algebra, self.lookout = algebra, Lookout(dynamics, algebra, aim.target)
+        scales = session.scales.scale.cpu().numpy()
+        self.floors = aim.floor * scales[dynamics.owners] * dynamics.reach
         self.least, self.most = state.copy(), state.copy()
         self.continuous = False  # the algebraic unknowns go on from their last values
         self.slack: dict[str, float] = {}
         self.forced = 0  # windows in a row that were as short as can be
-        names: list[Input] = [problem.axes[0].name, *dynamics.jets]
-        locked = replace(problem, constants={**problem.constants, **dict.fromkeys(self.modes, 1.0)})
-        self.watched = [f for f in dynamics.equations if may_hide(locked, f, names)]
+        self.failures = 0  # of the quick iteration, in a row
+        self.pace = 0.0  # the step that would just have met the target in the last window
+        self.trusting = False  # the lookout found nothing in the last stretch
+        self.unchecked: list[Solved] | None = None
 
     def run(self) -> None:
         session, path = self.session, self.path
@@ -92,10 +92,9 @@ class March:
                 self.resume(entry)
             else:
                 first = len(path.ends)
-                while self.now != self.end and len(path.ends) < first + STRETCH:
-                    session.budget.check_clock()
-                    with np.errstate(all="ignore"):
-                        self.advance()
+                if not (self.trusting and self.run_ahead()):
+                    self.trusting = not self.modes
+                    self.stretch()
                 if session.journal.path:
                     session.remember(key, **self.record(first))
             count, progress = len(path.ends), (self.now - self.origin) / (self.end - self.origin)
@@ -104,9 +103,30 @@ class March:
             if count >= MOST_WINDOWS or session.budget.work > session.budget.most_work:
                 raise EndedError(Stop.TOO_MANY_WINDOWS(count=count, **self.place))
 
+    def stretch(self) -> None:
+        last = len(self.path.ends) + STRETCH
+        while self.now != self.end and len(self.path.ends) < last:
+            self.session.budget.check_clock()
+            self.advance()
+
+    def run_ahead(self) -> bool:
+        """A stretch that the lookout checks afterwards, all at once. It is undone unless clear."""
+        first, clear = len(self.path.ends), False
+        before, self.unchecked = self.record(first), []
+        try:
+            with suppress(EndedError):  # which may come from what was missed
+                self.stretch()
+                clear = self.lookout.clears(self.unchecked)
+        finally:
+            self.unchecked = None
+            if not clear:
+                del self.path.ends[first:], self.path.weights[first:]
+                self.resume(before)
+        return clear
+
     def record(self, first: int) -> dict[str, Any]:
         """The windows from the `first` on, and all that the next depends on, in plain values."""
-        numbers = self.now, self.step, self.session.budget.work
+        numbers = self.now, self.step, self.pace, self.session.budget.work
         return {
             "ends": list(map(float, self.path.ends[first:])),
             "weights": torch.from_numpy(np.array(self.path.weights[first:])),
@@ -115,7 +135,7 @@ class March:
                 n: astuple(m) if isinstance(m, Sliding) else m for n, m in self.modes.items()
             },
             "slack": {name: float(value) for name, value in self.slack.items()},
-            "numbers": (*map(float, numbers), self.forced, self.continuous),
+            "numbers": (*map(float, numbers), self.forced, self.continuous, self.trusting),
         }
 
     def resume(self, entry: Mapping[str, Any]) -> None:
@@ -124,8 +144,8 @@ class March:
         self.state, self.least, self.most = np.array(entry["rows"])
         modes, self.slack = entry["modes"].items(), entry["slack"]
         self.modes = {n: Sliding(*m) if isinstance(m, tuple) else m for n, m in modes}
-        self.now, self.step, work, self.forced, self.continuous = entry["numbers"]
-        self.session.budget.work = work
+        self.now, self.step, self.pace, self.session.budget.work, *flags = entry["numbers"]
+        self.forced, self.continuous, self.trusting = flags
 
     @property
     def place(self) -> dict[str, object]:
@@ -136,33 +156,34 @@ class March:
         return max(SHORTEST * abs(self.now), 1e-40 * abs(self.end - self.origin))
 
     def advance(self) -> None:
-        tried = [dict(self.modes)]
+        tried, self.failures = [dict(self.modes)], 0
         while True:
             left = self.end - self.now
             last = abs(self.step) <= self.shortest
             step = math.copysign(max(abs(self.step), self.shortest), left)
             step = (self.now + step) - self.now if abs(1.05 * step) < abs(left) else left
-            window, found = self.solve(step)
-            factor = 0.25
+            window, found = self.solve(step, last)
+            factor = 0.5 if self.failures == 1 else 0.25
             if found.leftover <= max(self.aim.target, FORCED_TAIL if last else NOISE_STEP):
-                weights, guards = (
-                    window.weights(found.point),
-                    list(guards_of(window, found.point)) if self.modes else [],
-                )
+                weights = window.weights(window.jets_at(found.point))
+                guards = list(guards_of(window, found.point)) if self.modes else []
                 excess = self.excess(window, found, weights, guards)
-                factor = min(max(SAFETY * excess ** (-1 / self.aim.count), SHRINK), GROW)
+                room = excess ** (-1 / self.aim.count)
+                factor = min(max(SAFETY * room, SHRINK), GROW)
                 if excess <= 1 or (last and excess * self.aim.target < FORCED_TAIL):
-                    factor = min(factor, (limit := self.limit(window, found, weights)) * SAFETY)
-                    share, guard = self.first_event(guards)
+                    solved = Solved(window, weights, found.model.slopes)
+                    factor = min(factor, (limit := self.limit(solved)) * SAFETY)
+                    share, guard = first_event(guards, self.table, self.slack)
                     if share == 0 and self.flip(guard, tried):
                         continue
                     if (limit >= 1 or last) and (share > 0 or last):
-                        if (node := repelling_node(found.model)) and node <= share:
+                        if self.modes and (node := repelling_node(found.model)) and node <= share:
                             if abs(node * step) < FORK_PLACE * abs(self.end - self.origin):
                                 raise EndedError(Stop.FORK(**self.place))
                             self.step = step * node / 2
                             continue
-                        self.accept(window, weights, guards, share if share > 0 else 1.0, guard)
+                        self.accept(solved, guards, share if share > 0 else 1.0, guard)
+                        factor *= self.trend(step * room if guard is None else 0.0)
                         self.forced = self.forced + 1 if last else 0
                         self.step = step * (max(factor, 2.0) if last else factor)
                         if self.forced < MOST_FORCED:
@@ -175,98 +196,58 @@ class March:
                 raise EndedError(Stop.CANNOT_CONTINUE(**self.place))
             self.step = step * factor
 
-    def solve(self, step: float) -> tuple[Window, Iterate[WindowModel]]:
-        dynamics, aim = self.dynamics, self.aim
-        scales = np.fmax(self.floors, 0.0 if aim.local else self.most - self.least)
+    def trend(self, pace: float) -> float:
+        """Where each window has had to be shorter than the last, so will the next (Gustafsson)."""
+        before, self.pace = self.pace, pace
+        return min(max(pace / before, SHRINK), 1.0) if pace and before else 1.0
+
+    def solve(self, step: float, last: bool) -> tuple[Window, Iterate[WindowModel]]:
+        dynamics, algebra, aim, budget = self.dynamics, self.algebra, self.aim, self.session.budget
+        scales = self.floors if aim.local else np.fmax(self.floors, self.most - self.least)
         scales = np.fmax(scales, ROUNDING / aim.target * abs(self.state))
-        window = Window(dynamics, aim.count, self.now, step, self.state, self.modes, scales)
-        size = aim.count * (len(dynamics.highest) + len(window.sliding))
-        self.session.budget.afford(4 * size**2)
-        self.session.budget.spend(2 * size**3, 20 + 2 * len(dynamics.equations))
-        start = np.append(self.state[dynamics.highest], np.full(len(window.sliding), 0.5))
-        return window, newton(window, start.repeat(aim.count), aim.target / 10, NEWTON_ATTEMPTS)
+        window = Window(
+            dynamics, algebra, aim.count, self.now, step, self.state, self.modes, scales
+        )
+        equations, precision = window.equations, aim.target / 10
+        entries, operations = algebra.cost(equations, aim.count)
+        budget.afford(entries + 3 * len(self.path.ends) * dynamics.size * aim.count)
+        budget.spend(operations, 6 + len(equations.system.steps) / 10)
+        start = np.full((equations.size, aim.count), 0.5)
+        start[: dynamics.size] = self.state[: dynamics.size, None]
+        if not equations.sliding and (equations.explicit or self.continuous):
+            found = iterate(window, algebra, start, precision)
+            self.failures += found.leftover == math.inf
+            if found.leftover < math.inf or not (last or self.failures > QUICK_FAILURES):
+                return window, found
+        budget.spend(operations, 10)
+        return window, newton(window, start.ravel(), precision, NEWTON_ATTEMPTS)
 
     def excess(
         self, window: Window, found: Iterate[WindowModel], weights: Reals, guards: Sequence[Guard]
     ) -> float:
         """The worst tail, against what is allowed."""
         dynamics, target = self.dynamics, self.aim.target
-        tails, algebraic = abs(weights[:, -2:]).sum(axis=1), dynamics.algebraic
-        tails[dynamics.highest] = 0
-        tails[algebraic] = abs(weights[algebraic, -3:]).sum(axis=1)
-        if self.continuous:
-            tails[algebraic] += (
-                abs(legendre.legval(-1, weights[algebraic].T) - self.state[algebraic])
-                / self.aim.count
-            )
-        # No later window inherits an algebraic unknown's error, so it counts by its share.
-        tails[algebraic] *= math.sqrt(abs(window.step / (self.end - self.origin)))
-        allowed = target * window.spans
-        if (tails > allowed).any():
-            allowed = allowed + 10 * found.model.rounding(found.point)[: len(allowed)]
-        worst = max([(tails / allowed).max(), *(unresolved(g, self.table, target) for g in guards)])
-        return float(np.nan_to_num(worst, nan=math.inf)) + 1e-300
+        tails, algebraic = abs(weights[:, -1]) + abs(weights[:, -2]), dynamics.algebraic
+        if len(algebraic):
+            tails[algebraic] += abs(weights[algebraic, -3])
+            if self.continuous:
+                jumps = weights[algebraic] @ self.table.samples[:, 0] - self.state[algebraic]
+                tails[algebraic] += abs(jumps) / self.aim.count
+            # No later window inherits an algebraic unknown's error, so it counts by its share.
+            tails[algebraic] *= math.sqrt(abs(window.step / (self.end - self.origin)))
+        worst = window.moved(tails[:, None]) / target
+        if 1 < worst < math.inf:
+            allowed = target * window.spans + 10 * found.model.rounding(found.point)
+            worst = float((tails / allowed)[dynamics.counted].max())
+        worst = max([worst, *(unresolved(guard, self.table, target) for guard in guards)])
+        return worst + 1e-300 if worst >= 0 else math.inf
 
-    def limit(self, window: Window, found: Iterate[WindowModel], weights: Reals) -> float:
-        """How long the window may be, against its length, for its nodes to see all that happens."""
-        growth = found.model.fastest_growth() * abs(window.step)
-        limit = self.aim.count / 2 / growth if growth else math.inf
-        if limit < 1 or not (self.watched and self.may_hide(window, weights)):
-            return limit
-        dynamics, outcomes = (
-            self.dynamics,
-            window.dynamics.inputs(window.times, weights[:, :1].copy(), self.modes)[1],
-        )
-        problem = with_constants(
-            dynamics.problem, {name: float(outcomes[name]) for name in self.modes}
-        )
-        problem = replace(problem, terms=tuple(Term("", "equation", f, (0,)) for f in self.watched))
-        line = Line(tuple(sorted((self.now, self.now + window.step))), self.aim.count)
-
-        def provide(points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
-            nodes = 2 * (points[:, 0].numpy() - self.now) / window.step - 1
-            values = legendre.legval(nodes, weights[[dynamics.rows[jet] for jet in jets]].T)
-            return list(torch.from_numpy(values))
-
-        cells, scales = (
-            Boxes.between([line.edges], [line.degree]),
-            torch.from_numpy(window.spans[dynamics.values]),
-        )
-        unseen = find_unseen(problem, provide, cells, scales, self.aim.target)
-        shares = [(at - self.now) / window.step for at in unseen.cuts[0]]
-        return min([limit, *shares]) if unseen.error > self.aim.target else limit
-
-    def may_hide(self, window: Window, weights: Reals) -> bool:
-        """A quick look, by bounds over parts of the window."""
-        dynamics, shares = self.dynamics, np.linspace(0, 1, 2 * BOXES + 1)
-        values = weights @ sample_table(self.aim.count)
-        values[dynamics.states, 0] = self.state[dynamics.states]
-        triples = np.lib.stride_tricks.sliding_window_view(values, 3, axis=1)[:, ::2]
-        lows, highs = (
-            end.reshape(len(values), -1) for end in sampled_range(triples.reshape(-1, 3))
-        )
-        known: dict[Input, Interval] = {
-            j: Interval(lows[row], highs[row], 1) for j, row in dynamics.rows.items()
-        }
-        for name, mode in self.modes.items():
-            known[name] = Interval.of(mode.above if isinstance(mode, Sliding) else mode)
-        edges = np.sort(
-            np.lib.stride_tricks.sliding_window_view(self.now + window.step * shares[::2], 2)
-        )
-        boxes = Boxes(edges[:, :1], edges[:, 1:], edges[:, 1:])
-        return any(np.any(bound(dynamics.problem, f, boxes, known).hidden) for f in self.watched)
-
-    def first_event(self, guards: Sequence[Guard]) -> tuple[float, Guard | None]:
-        """The share of the window that is valid, or NaN if that is unclear, and what ends it."""
-        events: list[tuple[float, Guard | None]] = [(1.0, None)]
-        for guard in guards:
-            if (
-                share := first_breach(guard, self.table, self.slack.get(guard.switch, 0.0))
-            ) is not None:
-                events.append((share, guard))
-        at_once = [event for event in events if event[0] == 0]
-        unclear = [event for event in events if math.isnan(event[0])]
-        return (at_once or unclear or [min(events, key=lambda event: event[0])])[0]
+    def limit(self, solved: Solved) -> float:
+        if self.unchecked is not None:
+            return math.inf
+        limit, clear = self.lookout.limit(solved)
+        self.trusting &= clear
+        return limit
 
     def flip(self, guard: Guard | None, tried: list[dict[str, float | Sliding]]) -> bool:
         """Give a switch a mode that has not been tried at this time, if there is one."""
@@ -285,24 +266,22 @@ class March:
     def leave_branch(self, window: Window, tried: list[dict[str, float | Sliding]]) -> bool:
         """A formula may have no value past its switch, as the root of a level that runs dry. No
         window then crosses the switch, and the march only comes ever closer."""
-        at_rest = np.zeros(window.count * (window.functions + len(window.sliding)))
+        at_rest = np.zeros(window.count * window.equations.size)
         reached = (g for g in guards_of(window, at_rest) if abs(g.values[0]) <= g.noise[0])
         return self.forced < MOST_FORCED and any(self.flip(guard, tried) for guard in reached)
 
     def nudged(self, state: Reals, window: int) -> Reals:
         """Erratically, and yet alike in a resumed run."""
-        return state * (
-            1 + self.aim.nudge * 2 * np.sin((window + np.arange(1, len(state) + 1)) ** 2)
-        )
+        if not self.aim.nudge:
+            return state
+        return state * (1 + self.aim.nudge * 2 * np.sin((window + self.dynamics.numbers) ** 2))
 
     def accept(
-        self,
-        window: Window,
-        weights: Reals,
-        guards: Sequence[Guard],
-        share: float,
-        guard: Guard | None,
+        self, solved: Solved, guards: Sequence[Guard], share: float, guard: Guard | None
     ) -> None:
+        window, weights = solved.window, solved.weights
+        if self.unchecked is not None:
+            self.unchecked.append(solved)
         reached = (
             self.end
             if share == 1 and window.step == self.end - self.now
@@ -312,14 +291,14 @@ class March:
             share = (reached - self.now) / window.step
             nodes = share * (np.array(gauss_rule(self.aim.count + 1)[0]) + 1) - 1
             mean, rest = weights[:, :1], np.pad(weights[:, 1:], ((0, 0), (1, 0)))
-            weights = legendre.legval(nodes, rest.T) @ fitting_matrix(self.aim.count).T
+            weights = values_at(rest, nodes) @ fitting_matrix(self.aim.count).T
             weights[:, :1] += mean
         states, start = self.dynamics.states, self.state
         self.state = weights.sum(axis=1)
         # As a change from the start, which keeps the digits of a small change beside an offset.
         self.state[states] = start[states] + 2 * weights[states, 1::2].sum(axis=1)
         self.state = self.nudged(self.state, len(self.path.ends) + 1)
-        values = weights @ sample_table(self.aim.count)
+        values = weights @ self.table.samples
         self.least, self.most = (
             np.fmin(self.least, values.min(axis=1)),
             np.fmax(self.most, values.max(axis=1)),
@@ -333,9 +312,3 @@ class March:
         }
         if guard is not None and share < 1:
             self.modes = self.modes | {guard.switch: guard.options[0]}
-
-
-@cache
-def sample_table(degree: int) -> Reals:
-    """From Legendre weights to values at the ends and the middles of a window's boxes."""
-    return legendre.legvander(np.linspace(-1, 1, 2 * BOXES + 1), degree).T.astype(float)

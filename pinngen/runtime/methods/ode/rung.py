@@ -15,11 +15,11 @@ import torch
 from pinngen.runtime.control.budget import OutOfTimeError
 from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
+from pinngen.runtime.methods.ode.algebra import DenseAlgebra
+from pinngen.runtime.methods.ode.dynamics import Dynamics
 from pinngen.runtime.methods.ode.forks import crossing_roots
 from pinngen.runtime.methods.ode.march import Aim, March
 from pinngen.runtime.methods.ode.start import initial_state
-from pinngen.runtime.methods.ode.window import Dynamics
-from pinngen.runtime.problem.records import Problem
 from pinngen.runtime.solve.discrete import lean_arithmetic
 from pinngen.runtime.solve.driver import Adaptive, Round, adapt
 from pinngen.runtime.solve.estimate import Twin, compare
@@ -29,12 +29,7 @@ from pinngen.runtime.solve.singular_ends import check_start
 from pinngen.runtime.space.elements import ElementModel
 from pinngen.runtime.space.mesh import Line, Piecewise
 
-# Digits are nearly free here, and a margin saves a further march: the first two targets, against
-# the tolerance.
-FIRST_TARGETS = 1e-3, 1e-5
 FINEST, LOOSEST = 2e-15, 1e-5
-MOST_NODES, FEWEST_NODES = 26, 7
-MOST_WEIGHTS = 500  # in a window, while nodes can be spared
 FIRST_FLOOR, DEEPEST_FLOOR = 1e-6, 1e-140
 NUDGE = ROUNDING_NUDGE / 10
 AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that grew
@@ -42,26 +37,29 @@ AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that 
 
 @dataclass(frozen=True)
 class OdeMarch:
+    algebra: type[DenseAlgebra] = DenseAlgebra
+
     def climb(self, session: Session) -> Ending:
-        with lean_arithmetic(session.problem):
+        with lean_arithmetic(session.problem), np.errstate(all="ignore"):
             offer_constant(session)
             try:
-                ending = adapt(session, OdeRefinement(session))
+                ending = adapt(session, OdeRefinement(session, self.algebra()))
             except EndedError as error:
                 ending = error.ending
         return replace(ending, final=True)
 
 
 class OdeRefinement(Adaptive):
-    def __init__(self, session: Session) -> None:
-        self.session, problem = session, session.problem
+    def __init__(self, session: Session, algebra: DenseAlgebra) -> None:
+        self.session, self.algebra, problem = session, algebra, session.problem
+        self.dynamics = Dynamics(problem)
         (self.origin,) = {dict(t.fixed)[0] for t in problem.terms if t.kind == "condition"}
-        with np.errstate(all="ignore"):
-            self.state, self.warnings = initial_state(
-                Dynamics(problem), self.origin, session.scales
-            )
+        self.state, self.warnings = initial_state(
+            self.dynamics, algebra, self.origin, session.scales
+        )
         looser, finer = (
-            min(max(share * session.options.tolerance, FINEST), LOOSEST) for share in FIRST_TARGETS
+            min(max(share * session.options.tolerance, FINEST), LOOSEST)
+            for share in algebra.first_targets
         )
         self.aim, self.estimate = self.aimed(finer, FIRST_FLOOR), math.inf
         self.judged = False
@@ -71,20 +69,14 @@ class OdeRefinement(Adaptive):
         )
 
     def aimed(self, target: float, floor: float, local: bool = False) -> Aim:
-        affordable = MOST_WEIGHTS // len(self.session.problem.unknowns)
-        wanted = min(round(10 - math.log10(target)), MOST_NODES)
-        return Aim(
-            target,
-            max(min(wanted, affordable), FEWEST_NODES + 2 + round(-math.log10(target) / 5)),
-            floor,
-            local,
-        )
+        count = min(round(10 - math.log10(target)), self.algebra.most_nodes)
+        return Aim(target, count, floor, local)
 
     def solve(self) -> Round:
         try:
             if self.twin_aim:
-                self.model = self.march(self.twin_aim, rounded(self.session.problem))
-            self.twin, self.model = self.model, self.march(self.aim, self.session.problem)
+                self.model = self.march(self.twin_aim, Dynamics(rounded(self.session.problem)))
+            self.twin, self.model = self.model, self.march(self.aim, self.dynamics)
         except EndedError as error:
             if error.ending.stop is not Stop.CANNOT_CONTINUE:
                 raise
@@ -100,16 +92,17 @@ class OdeRefinement(Adaptive):
                 raise error from None
         check_start(self.session, self.model, 0, self.origin)
         scales = self.session.scales.scale.cpu().numpy()
-        if (at := crossing_roots(Dynamics(self.session.problem), self.model, scales)) is not None:
+        if (at := crossing_roots(self.dynamics, self.algebra, self.model, scales)) is not None:
             raise EndedError(Stop.FORK(axis=self.session.problem.axes[0].name, at=at))
         self.twin_aim = None
         return Round(self.estimate)
 
-    def march(self, aim: Aim, problem: Problem) -> ElementModel:
-        session, along = self.session, problem.axes[0]
+    def march(self, aim: Aim, dynamics: Dynamics) -> ElementModel:
+        session, along = self.session, dynamics.problem.axes[0]
         ends = [end for end in (along.low, along.high) if end != self.origin]
         marches = [
-            March(session, Dynamics(problem), aim, self.origin, end, self.state) for end in ends
+            March(session, dynamics, self.algebra, aim, self.origin, end, self.state)
+            for end in ends
         ]
         try:
             for march in marches:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from pinngen.runtime.control.stops import EndedError, Stop
-from pinngen.runtime.methods.ode.window import Dynamics
-from pinngen.runtime.problem.formulas import apply_formula, linearise
+from pinngen.runtime.methods.ode.algebra import DenseAlgebra
+from pinngen.runtime.methods.ode.dynamics import Dynamics
+from pinngen.runtime.methods.ode.system import System
+from pinngen.runtime.methods.ode.window import Solver
+from pinngen.runtime.problem.formulas import apply_formula
 from pinngen.runtime.problem.linearity import is_affine
-from pinngen.runtime.problem.records import Formula, unit_reach
 from pinngen.runtime.problem.scales import Scales
 from pinngen.runtime.solve.newton import LinearModel, newton, norm
 from pinngen.runtime.space.basis import Indices, Reals
@@ -27,12 +29,13 @@ SAME_ROOT = 1e-4
 class AtStart:
     """Some formulas at one time, as equations for some rows of the state."""
 
-    dynamics: Dynamics
+    system: System
+    algebra: DenseAlgebra
     time: float
-    formulas: Sequence[Formula]
     state: Reals
     free: Indices
     units: Reals
+    ignored: Indices | None = None  # of the formulas
     noisy = False
 
     def filled(self, point: Reals) -> Reals:
@@ -41,18 +44,12 @@ class AtStart:
         return state
 
     def evaluate(self, point: Reals) -> tuple[Reals, Reals]:
-        dynamics = self.dynamics
-        points, known = dynamics.inputs(np.array([self.time]), self.filled(point)[:, None], {})
-        values, matrix = (
-            np.zeros(len(self.formulas)),
-            np.zeros((len(self.formulas), len(self.state))),
-        )
-        for row, formula in enumerate(self.formulas):
-            value, slopes = linearise(dynamics.problem, formula, points, known)
-            values[row] = float(value)
-            for jet in formula.jets:
-                matrix[row, dynamics.rows[jet]] = float(slopes[jet])
-        return values, matrix
+        """The values, and the entries of their slopes."""
+        reading = self.system.at(np.array([self.time]), {})
+        values, slopes = reading.values(self.filled(point)[:, None])[:, 0], reading.slopes()[:, 0]
+        if self.ignored is not None:
+            values[self.ignored], slopes[np.isin(self.system.formulas, self.ignored)] = 0, 0
+        return values, slopes
 
     def linearised(self, point: Reals, damping: float) -> "StartModel":
         return StartModel(self, point)
@@ -65,19 +62,31 @@ class AtStart:
         point = self.state[self.free]
         for _ in range(2 if len(point) else 0):  # again, for a root that is far below its scale
             point = newton(self, point, 1e-15, 60).point
-        values, matrix = self.evaluate(point)
-        sizes = abs(matrix) @ (abs(self.filled(point)) + 1e-12 * self.units)
+        (values, slopes), system = self.evaluate(point), self.system
+        reach = (abs(self.filled(point)) + 1e-12 * self.units)[system.rows]
+        sizes = np.bincount(system.formulas, abs(slopes) * reach, system.count)
         return self.filled(point) if (abs(values) <= MOST_MISMATCH * sizes).all() else None
 
 
 class StartModel(LinearModel):
     def __init__(self, equations: AtStart, point: Reals) -> None:
         self.equations, self.point, self.units = equations, point, equations.units[equations.free]
-        values, matrix = equations.evaluate(point)
-        matrix = matrix[:, equations.free] * self.units
-        largest = abs(matrix).max(axis=1)
+        (values, slopes), system = equations.evaluate(point), equations.system
+        columns = np.full(len(equations.state), -1)
+        columns[equations.free] = np.arange(len(point))
+        kept = (columns[system.rows] >= 0) & (slopes != 0)
+        self.formulas, self.columns = system.formulas[kept], columns[system.rows[kept]]
+        self.entries, largest = slopes[kept] * self.units[self.columns], np.zeros(system.count)
+        np.maximum.at(largest, self.formulas, abs(self.entries))
         self.row_weights = np.where(largest > 0, 1 / largest.clip(1e-300), 0.0)
-        self.matrix, self.rows = matrix * self.row_weights[:, None], values * self.row_weights
+        self.rows = values * self.row_weights
+
+    @cached_property
+    def solver(self) -> Solver:
+        used, rows = np.unique(self.formulas, return_inverse=True)
+        entries, algebra = self.entries * self.row_weights[self.formulas], self.equations.algebra
+        solve = algebra.least_squares(rows, self.columns, entries, len(self.point))
+        return lambda every: solve(every[used])
 
     def rows_at(self, point: Reals) -> Reals:
         return np.asarray(self.equations.evaluate(point)[0] * self.row_weights)
@@ -85,13 +94,15 @@ class StartModel(LinearModel):
     def step(self, rows: Reals, point: Reals) -> Reals:
         if not np.isfinite(rows).all():
             return point * np.inf
-        return np.asarray(np.linalg.pinv(self.matrix) @ rows * self.units)
+        return np.asarray(self.solver(rows) * self.units)
 
 
-def initial_state(dynamics: Dynamics, time: float, scales: Scales) -> tuple[Reals, list[str]]:
+def initial_state(
+    dynamics: Dynamics, algebra: DenseAlgebra, time: float, scales: Scales
+) -> tuple[Reals, list[str]]:
     """An entry for each row, and a warning if other states would do as well."""
     problem, owners = dynamics.problem, dynamics.owners
-    units = scales.scale.cpu().numpy()[owners] * [unit_reach(problem, jet) for jet in dynamics.jets]
+    units = scales.scale.cpu().numpy()[owners] * dynamics.reach
     rest = np.zeros(len(units))
     rest[dynamics.values] = scales.offset.cpu().numpy()
     guessed, points = (
@@ -101,31 +112,31 @@ def initial_state(dynamics: Dynamics, time: float, scales: Scales) -> tuple[Real
     for row, unknown in zip(dynamics.values, problem.unknowns, strict=True):
         if guess := problem.guesses.get(unknown.name):
             rest[row], guessed[row] = float(apply_formula(problem, guess, points, {})), True
-    conditions = [term.residual for term in problem.terms if term.kind == "condition"]
-    equations = [term.residual for term in problem.terms if term.kind == "equation"]
-    highest = [dynamics.jets[row] for row in dynamics.highest]
-    named = np.unique(
-        [dynamics.rows[jet] for formula in conditions for jet in formula.jets]
-    ).astype(int)
+    stated = [term.residual for term in problem.terms if term.kind == "condition"]
+    conditions = dynamics.system(stated)
+    named = np.flatnonzero(np.bincount(conditions.rows))
     # What the conditions alone fix is solved for alone, so that a tiny value keeps its digits.
-    direct = len(conditions) >= len(named)
+    direct = len(stated) >= len(named)
+    both = dynamics.system(stated + [term.residual for term in dynamics.terms])
 
     def completed(state: Reals) -> Reals | None:
         free = np.arange(len(units))
-        if direct and conditions:
-            if (met := AtStart(dynamics, time, conditions, state, named, units).solved()) is None:
+        if direct and stated:
+            if (met := AtStart(conditions, algebra, time, state, named, units).solved()) is None:
                 return None
-            state, free = met, np.setdiff1d(free, named)
-        every = AtStart(dynamics, time, conditions + equations, state, free, units)
+            state, free = met, np.delete(free, named)
+        every = AtStart(both, algebra, time, state, free, units)
         # An equation may have no value at the very start, as where it divides by a radius.
-        defined = np.isfinite(every.evaluate(state[free] + 1e-3 * units[free])[0])
-        return replace(every, formulas=list(compress(every.formulas, defined))).solved()
+        undefined = ~np.isfinite(every.evaluate(state[free] + 1e-3 * units[free])[0])
+        return replace(
+            every, ignored=np.flatnonzero(undefined) if undefined.any() else None
+        ).solved()
 
     single = guessed.any() or (
         direct
-        and set(dynamics.states) <= set(named)
-        and all(is_affine(problem, formula, formula.jets) for formula in conditions)
-        and all(is_affine(problem, formula, highest) for formula in equations)
+        and np.count_nonzero(named >= dynamics.size) == len(dynamics.rates)
+        and all(is_affine(problem, f.formula, f.formula.jets) for f in conditions.families)
+        and dynamics.is_quasilinear
     )
     found: list[Reals] = []
     for start in STARTS:

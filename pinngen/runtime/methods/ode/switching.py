@@ -1,20 +1,22 @@
 """Finds where a window first leaves the side of a switch that its formulas were locked to."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from pinngen.runtime.control.accuracy import ROUNDING
-from pinngen.runtime.methods.ode.window import Dynamics, Radau, Sliding, Window
-from pinngen.runtime.problem.formulas import apply_formula
+from pinngen.runtime.methods.ode.dynamics import Dynamics, Sliding, outcomes_of
+from pinngen.runtime.methods.ode.polynomials import slope_of, values_at, zeros_of
+from pinngen.runtime.methods.ode.radau import Radau
+from pinngen.runtime.methods.ode.window import Window
 from pinngen.runtime.problem.intervals import Array
 from pinngen.runtime.space.basis import Reals
 
 PROBE = 1e-13  # the relative change of a level's inputs that shows how rounding moves it
 NOISE_MARGIN = 0.1  # of that change: some hundred roundings
+EIGHTHS = np.linspace(0, 1, 9)
 CLEARANCE = 1e-3  # a tail this far below a level's distance from its switch needs no more digits
 
 
@@ -30,9 +32,9 @@ class Guard:
 
 def first_modes(dynamics: Dynamics, time: float, state: Reals) -> dict[str, float | Sliding]:
     modes: dict[str, float | Sliding] = {}
-    for switch in dynamics.problem.switches:
-        points, known = dynamics.inputs(np.array([time]), state[:, None].copy(), modes)
-        level = float(apply_formula(dynamics.problem, switch.level, points, known).nan_to_num(0.0))
+    for index, switch in enumerate(dynamics.problem.switches):
+        reading = dynamics.levels.at(np.array([time]), outcomes_of(modes))
+        level = np.nan_to_num(reading.values(state[:, None])[index, 0])
         modes[switch.name] = float(np.floor(level) if switch.counts else np.sign(level))
     return modes
 
@@ -41,25 +43,21 @@ def guards_of(window: Window, point: Reals) -> Iterator[Guard]:
     dynamics, count = window.dynamics, window.count
     jets, shares = (
         window.jets_at(point),
-        dict(zip(window.sliding, window.shares(point), strict=True)),
+        dict(zip(window.equations.sliding, window.shares(point), strict=True)),
     )
     nudges = (
-        PROBE
-        * np.sin(np.arange(2.0, len(jets) + 2))[:, None]
-        * np.fmax(abs(jets), window.scales[:, None])
+        PROBE * np.sin(dynamics.numbers + 1.0)[:, None] * np.fmax(abs(jets), window.scales[:, None])
     )
     times = np.append(window.times, window.times * (1 + PROBE / 10))
-    points, known = dynamics.inputs(times, np.hstack([jets, jets + nudges]), window.modes)
-    for switch in dynamics.problem.switches:
+    levels = dynamics.levels.at(times, outcomes_of(window.modes))
+    found = levels.values(np.hstack([jets, jets + nudges])).reshape(-1, 2, count)
+    for switch, (level, nudged) in zip(dynamics.problem.switches, found, strict=True):
         name, mode = switch.name, window.modes[switch.name]
         if isinstance(mode, Sliding):
             noise = np.full(count, 1e-9)
             yield Guard(name, shares[name], noise, [mode.below])
             yield Guard(name, 1 - shares[name], noise, [mode.above])
             continue
-        level, nudged = (
-            apply_formula(dynamics.problem, switch.level, points, known).numpy().reshape(2, -1)
-        )
         noise = NOISE_MARGIN * abs(nudged - level)
         if not np.isfinite(noise).all():
             continue  # it lies in a branch that is not taken
@@ -85,10 +83,25 @@ def unresolved(guard: Guard, table: Radau, target: float) -> float:
     least, depth = weights[0] - abs(weights[1:]).sum(), np.ptp(values)
     if least <= 0 and depth > 0:
         # A level that barely turns back past its switch, or short of it, needs finer zeros.
-        turns = legendre.legval(zeros_of(legendre.legder(weights)), weights)
+        turns = values_at(weights, zeros_of(slope_of(weights)))
         least, depth = turns.min(initial=values.min()), abs(turns).min(initial=depth)
     allowed = target * depth + 10 * guard.noise.max() + ROUNDING * abs(values).max()
     return float(abs(weights[-3:]).sum() / (max(allowed, CLEARANCE * least) + 1e-300))
+
+
+def first_event(
+    guards: Sequence[Guard], table: Radau, slack: Mapping[str, float]
+) -> tuple[float, Guard | None]:
+    """The share of the window that is valid, or NaN if that is unclear, and what ends it."""
+    if not guards:
+        return 1.0, None
+    events: list[tuple[float, Guard | None]] = [(1.0, None)]
+    for guard in guards:
+        if (share := first_breach(guard, table, slack.get(guard.switch, 0.0))) is not None:
+            events.append((share, guard))
+    at_once = [event for event in events if event[0] == 0]
+    unclear = [event for event in events if math.isnan(event[0])]
+    return (at_once or unclear or [min(events, key=lambda event: event[0])])[0]
 
 
 def first_breach(guard: Guard, table: Radau, slack: float) -> float | None:
@@ -102,21 +115,11 @@ def first_breach(guard: Guard, table: Radau, slack: float) -> float | None:
         return None
     doubt = 2 * abs(weights[-3:]).sum() + guard.noise.max() + slack + ROUNDING * abs(weights).max()
     ends = np.array([-1.0, *zeros_of(weights), 1.0])
-    lowest = legendre.legval(np.linspace(ends[:-1], ends[1:], 9), weights).min(axis=0)
+    lowest = values_at(weights, ends[:-1] + EIGHTHS[:, None] * np.diff(ends)).min(axis=0)
     found = (ends[:-1][lowest < -doubt] + 1) / 2
     if below.any() and not (len(found) and found[0] <= table.nodes[below][0]):
         return 0.0 if below[0] else math.nan
     if not len(found):
         return None
-    before = legendre.legval(np.linspace(-1, 2 * found[0] - 1, 9), weights).max()
+    before = values_at(weights, 2 * found[0] * EIGHTHS - 1).max()
     return 0.0 if before <= doubt and found[0] < table.nodes[0] else float(found[0])
-
-
-def zeros_of(weights: Array) -> Reals:
-    """Those within (-1, 1), in order."""
-    weights = legendre.legtrim(weights, ROUNDING / 10 * abs(weights).max())
-    roots = legendre.legroots(weights) if len(weights) > 1 else np.empty(0)
-    roots = roots.real[(roots.imag == 0) & (abs(roots.real) < 1)]
-    slopes = legendre.legval(roots, legendre.legder(weights))
-    polish = legendre.legval(roots, weights) / np.where(slopes == 0, np.inf, slopes)
-    return np.sort(np.where(abs(polish) < 1e-6, roots - polish, roots).clip(-1, 1))

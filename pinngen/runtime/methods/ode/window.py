@@ -4,98 +4,33 @@ The unknowns are each function's highest derivative at the nodes, from which the
 by integration. That is well conditioned at any order, and stable however stiff the equations.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache, cached_property
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
-import torch
-from numpy.polynomial import legendre
-from torch import Tensor
 
-from pinngen.runtime.problem.formulas import apply_formula, linearise
-from pinngen.runtime.problem.records import Formula, Input, Jet, Problem, equation_orders
+from pinngen.runtime.control.accuracy import EPSILON
+from pinngen.runtime.methods.ode.dynamics import Dynamics, Modes
+from pinngen.runtime.methods.ode.radau import integrals, radau
 from pinngen.runtime.solve.newton import LinearModel
 from pinngen.runtime.space.basis import Reals
 
-
-@dataclass(frozen=True)
-class Radau:
-    """Tables for the unit interval. They multiply rows of values at the nodes from the right."""
-
-    nodes: Reals  # the last is 1
-    integral: Reals  # to the integral from 0, at the nodes
-    fit: Reals  # to Legendre weights, with one spare degree
-    integral_fit: Reals  # to the Legendre weights of the integral
+Solver: TypeAlias = Callable[[Reals], Reals]
 
 
-@cache
-def radau(count: int) -> Radau:
-    polynomial = np.append(np.zeros(count - 1), [-1.0, 1.0])
-    roots = legendre.legroots(polynomial).real
-    roots -= legendre.legval(roots, polynomial) / legendre.legval(
-        roots, legendre.legder(polynomial)
-    )
-    roots[-1] = 1.0
-    fit = np.linalg.inv(legendre.legvander(roots, count - 1))
-    integral_fit = legendre.legint(fit, lbnd=-1) / 2
-    integral = legendre.legvander(roots, count) @ integral_fit
-    return Radau((roots + 1) / 2, integral.T, np.pad(fit, ((0, 1), (0, 0))).T, integral_fit.T)
-
-
-@dataclass(frozen=True)
-class Sliding:
-    """Both sides of a switch push towards it, so the solution stays on it, under the mean of the
-    two formulas that keeps it there."""
-
-    below: float  # the switch's outcome on either side
-    above: float
-    level: float
-
-
-Modes: TypeAlias = Mapping[str, float | Sliding]  # by switch
-
-
-class Dynamics:
-    """A problem's equations, with a row for each unknown's value and each derivative of it."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.equations = [t.locked or t.residual for t in problem.terms if t.kind == "equation"]
-        self.orders = np.array([orders[0] for orders in equation_orders(problem)])
-        self.jets = [
-            Jet(i, (k,)) for i, top in enumerate(self.orders.tolist()) for k in range(top + 1)
-        ]
-        self.rows = {jet: row for row, jet in enumerate(self.jets)}
-        self.owners = np.array([jet.unknown for jet in self.jets])
-        # How often a row's highest derivative is integrated to give it.
-        self.depths = self.orders[self.owners] - [jet.orders[0] for jet in self.jets]
-        self.highest, self.states = np.flatnonzero(self.depths == 0), np.flatnonzero(self.depths)
-        self.algebraic = self.highest[self.orders == 0]
-        self.values = self.highest - self.orders
-        self.by_depth = [np.flatnonzero(self.depths == d) for d in range(self.depths.max() + 1)]
-        self.constants: dict[Input, Tensor] = {
-            name: torch.tensor(value, dtype=torch.float64, device="cpu")
-            for name, value in problem.constants.items()
-        }
-
-    def inputs(self, times: Reals, jets: Reals, modes: Modes) -> tuple[Tensor, dict[Input, Tensor]]:
-        """The points, and all that a formula may take there. `jets` has a row for each."""
-        points = torch.from_numpy(times)[:, None]
-        known = self.constants | dict(zip(self.jets, torch.from_numpy(jets).unbind(), strict=True))
-        for name, mode in modes.items():
-            known[name] = points.new_full((), mode.above if isinstance(mode, Sliding) else mode)
-        return points, known
+class Factoriser(Protocol):
+    def exact(self, model: "WindowModel") -> Solver:
+        """From residuals to the step that removes them, both `(unknowns, nodes)`."""
+        ...
 
 
 class Window:
     """The collocation equations from `start` over `step`, which may be negative.
 
     A point holds the highest derivatives at the nodes, and then each sliding switch's share of
-    its upper formula.
+    its upper formula: `(unknowns, nodes)`, which Newton's method sees flattened.
     """
 
     noisy = False
@@ -103,6 +38,7 @@ class Window:
     def __init__(
         self,
         dynamics: Dynamics,
+        algebra: Factoriser,
         count: int,
         start: float,
         step: float,
@@ -111,159 +47,114 @@ class Window:
         scales: Reals,
     ) -> None:
         """`state` and `scales` have an entry for each row."""
-        self.dynamics, self.table, self.modes = dynamics, radau(count), modes
+        self.dynamics, self.algebra, self.table, self.modes = dynamics, algebra, radau(count), modes
         self.start, self.step, self.state, self.scales = start, step, state, scales
-        self.times = start + step * self.table.nodes
-        self.sliding = {name: mode for name, mode in modes.items() if isinstance(mode, Sliding)}
-        self.count, self.functions = count, len(dynamics.highest)
+        self.count, self.times = count, start + step * self.table.nodes
+        self.equations = dynamics.equations(modes)
+        self.reading = self.equations.at(self.times, modes)
+        powers, constants, depths = integrals(count, dynamics.deepest)
+        self.gains = step**depths
+        self.integrals = powers * self.gains[:, None, None]
+        # Every row at the nodes, were the highest derivatives zero.
+        series = np.where(dynamics.series < 0, 0.0, state[dynamics.series])
+        self.coasting = series @ (constants * self.gains[:, None])[:-1]
         self.spans = scales  # grows with the iterates, as an unknown may start from rest
 
-    def jets_at(self, point: Reals, state: Reals | None = None) -> Reals:
+    def lifted(self, point: Reals) -> Reals:
+        """What the highest derivatives add to every row."""
+        dynamics = self.dynamics
+        every = point.reshape(-1, self.count)[: dynamics.size] @ self.integrals
+        if every.size == self.coasting.size:
+            return every.reshape(-1, self.count)
+        return every[dynamics.depths, dynamics.owners]
+
+    def jets_at(self, point: Reals) -> Reals:
         """Every row at the nodes."""
-        dynamics, state = self.dynamics, self.state if state is None else state
-        jets = np.empty((len(state), self.count))
-        jets[dynamics.highest] = point.reshape(-1, self.count)[: self.functions]
-        for rows in dynamics.by_depth[1:]:
-            jets[rows] = state[rows, None] + jets[rows + 1] @ (self.step * self.table.integral)
-        return jets
+        return self.coasting + self.lifted(point)
 
     def shares(self, point: Reals) -> Reals:
-        return point.reshape(-1, self.count)[self.functions :]
+        return point.reshape(-1, self.count)[self.dynamics.size :]
 
-    def weights(self, point: Reals) -> Reals:
+    def inputs(self, point: Reals) -> Reals:
+        return np.concatenate([self.jets_at(point), self.shares(point)])
+
+    def weights(self, jets: Reals) -> Reals:
         """Every row's Legendre weights."""
-        jets, states = self.jets_at(point), self.dynamics.states
-        weights = (jets - jets[:, -1:]) @ self.table.fit
-        weights[:, 0] += jets[:, -1]
-        weights[states] = jets[states + 1] @ (self.step * self.table.integral_fit)
-        weights[states, 0] += self.state[states]
+        dynamics, last = self.dynamics, jets[: self.dynamics.size, -1:]
+        weights = np.empty((len(jets), self.count + 1))
+        np.matmul(jets[: dynamics.size] - last, self.table.fit, weights[: dynamics.size])
+        rates = jets.take(dynamics.rates, 0)
+        np.matmul(rates, self.step * self.table.integral_fit, weights[dynamics.states])
+        weights[:, 0] += np.concatenate([last[:, 0], self.state[dynamics.states]])
         return weights
 
-    def length(self, step: Reals) -> float:
-        moved = abs(self.jets_at(step, 0 * self.state)).max(axis=1) / self.spans
-        moved[self.dynamics.highest[self.dynamics.orders > 0]] = 0
-        return float(np.nan_to_num(moved.max(), nan=math.inf))
-
-    def formulas(self) -> Iterator[tuple[Formula, float]]:
-        """Each row of equations: what must equal which value."""
-        yield from ((formula, 0.0) for formula in self.dynamics.equations)
-        for switch in self.dynamics.problem.switches:
-            if mode := self.sliding.get(switch.name):
-                yield switch.level, mode.level
-
-    def blends(
-        self, formula: Formula, shares: Reals
-    ) -> Iterator[tuple[Mapping[str, float], Reals | float, Reals | float]]:
-        """Each choice of sides for its sliding switches, that choice's weight, and the weight's
-        slope by each switch's share."""
-        own = [n for n, name in enumerate(self.sliding) if name in formula.inputs]
-        names, modes = list(self.sliding), list(self.sliding.values())
-        for sides in itertools.product((False, True), repeat=len(own)):
-            parts = np.where(np.array(sides)[:, None], shares[own], 1 - shares[own])
-            slopes = np.zeros_like(shares)
-            for place, (n, up) in enumerate(zip(own, sides, strict=True)):
-                slopes[n] = (1 if up else -1) * np.delete(parts, place, axis=0).prod(axis=0)
-            chosen = {
-                names[n]: modes[n].above if up else modes[n].below
-                for n, up in zip(own, sides, strict=True)
-            }
-            yield chosen, parts.prod(axis=0), slopes
-
-    def evaluate(self, point: Reals, slopes: Reals | None = None) -> Reals:
-        """The residuals, `(equations, nodes)`. It fills in their `slopes` by each row and share."""
-        dynamics, jets, shares = self.dynamics, self.jets_at(point), self.shares(point)
+    def measure(self, jets: Reals) -> None:
         self.spans = np.fmax(self.scales, abs(jets - self.state[:, None]).max(axis=1))
-        points, known = dynamics.inputs(self.times, jets, self.modes)
-        residuals = np.zeros((self.functions + len(shares), self.count))
-        for row, (formula, value) in enumerate(self.formulas()):
-            residuals[row] -= value
-            for sides, weight, by_share in (
-                self.blends(formula, shares) if self.sliding else [({}, 1.0, 0.0)]
-            ):
-                given = (
-                    known | {name: points.new_full((), side) for name, side in sides.items()}
-                    if sides
-                    else known
-                )
-                if slopes is None:
-                    values = apply_formula(dynamics.problem, formula, points, given)
-                else:
-                    values, by_jet = linearise(dynamics.problem, formula, points, given)
-                    slopes[row, len(jets) :] += by_share * values.numpy()
-                    for jet in formula.jets:
-                        slopes[row, dynamics.rows[jet]] += weight * by_jet[jet].numpy()
-                residuals[row] += weight * values.numpy()
-        return residuals
+
+    def moved(self, change: Reals) -> float:
+        """The most that a state or an algebraic unknown moves, against its span."""
+        counted = self.dynamics.counted
+        shares = (abs(change[counted]) / self.spans[counted, None]).ravel()
+        worst = float(shares[shares.argmax()])
+        return worst if worst >= 0 else math.inf
+
+    def length(self, step: Reals) -> float:
+        return self.moved(self.lifted(step))
+
+    def evaluate(self, point: Reals) -> Reals:
+        """The residuals, `(equations, nodes)`."""
+        inputs = self.inputs(point)
+        self.measure(inputs[: len(self.state)])
+        return self.reading.values(inputs)
 
     def linearised(self, point: Reals, damping: float) -> "WindowModel":
-        return WindowModel(self, point, damping)
+        return WindowModel(self, point, self.evaluate(point))
 
 
 class WindowModel(LinearModel):
-    def __init__(self, window: Window, point: Reals, damping: float) -> None:
-        self.window, self.point, self.damping = window, point, damping
-        dynamics, count, size = window.dynamics, window.count, len(point) // window.count
-        self.slopes = np.zeros((size, len(dynamics.jets) + len(window.sliding), count))
-        residuals = window.evaluate(point, self.slopes)
-        matrix, power = np.zeros((size, count, size, count)), np.eye(count)
-        matrix[:, :, window.functions :] = (
-            self.slopes[:, len(dynamics.jets) :].mT[..., None] * power[:, None]
-        )
-        for rows in dynamics.by_depth:
-            matrix[:, :, dynamics.owners[rows]] += (
-                self.slopes[:, rows].mT[..., None] * power[:, None]
-            )
-            power = power @ (window.step * window.table.integral.T)
-        # Scaled so that the pivots do not depend on the units.
-        units = window.spans[dynamics.values] / abs(window.step) ** dynamics.orders
-        self.units = np.append(units, np.ones(len(window.sliding))).repeat(count)
-        self.matrix = matrix.reshape(len(point), -1) * self.units
-        self.row_weights = 1 / abs(self.matrix).max(axis=1).clip(1e-300)
-        self.rows = residuals.ravel() * self.row_weights
+    """About the point at which the window's equations were last read."""
+
+    def __init__(self, window: Window, point: Reals, residuals: Reals) -> None:
+        self.window, self.point, self.residuals = window, point, residuals
+        self.slopes = window.reading.slopes()
 
     @cached_property
-    def factors(self) -> tuple[Tensor, Tensor]:
-        matrix = torch.from_numpy(self.matrix * self.row_weights[:, None])
-        return torch.linalg.lu_factor_ex(matrix)[:2]  # type: ignore[no-any-return]
+    def row_weights(self) -> Reals:
+        """So that the pivots do not depend on the units."""
+        window, equations = self.window, self.window.equations
+        units = window.spans[window.dynamics.values] / abs(window.gains)[window.dynamics.orders]
+        if equations.sliding:
+            units = np.append(units, np.ones(len(equations.sliding)))
+        gains = units[equations.columns] * abs(window.gains)[equations.depths]
+        return 1 / (equations.totals(abs(self.slopes) * gains[:, None]) + 1e-300)
+
+    @cached_property
+    def rows(self) -> Reals:  # type: ignore[override]
+        return (self.residuals * self.row_weights).ravel()
+
+    @cached_property
+    def solver(self) -> Solver:
+        """A quicker, inexact one may be put in its place."""
+        return self.window.algebra.exact(self)
 
     def rows_at(self, point: Reals) -> Reals:
-        return np.asarray(self.window.evaluate(point).ravel() * self.row_weights)
+        return (self.window.evaluate(point) * self.row_weights).ravel()
 
     def step(self, rows: Reals, point: Reals) -> Reals:
-        found = torch.linalg.lu_solve(*self.factors, torch.from_numpy(rows)[:, None])
-        return np.asarray(found.numpy()[:, 0] * self.units)
+        return self.solver(rows.reshape(self.residuals.shape) / self.row_weights).ravel()
 
     def rounding(self, point: Reals) -> Reals:
-        """How far rounding in the equations moves each row, and each share."""
-        window = self.window
-        inputs = np.concatenate([window.jets_at(point), window.shares(point)])
-        sizes = abs(self.slopes * inputs).sum(axis=1).ravel() * self.row_weights
-        signs = np.random.default_rng(0).standard_normal(len(sizes))
-        rows, times = self.rows_at(point), window.times
-        window.times = np.nextafter(times, np.inf)  # far from zero, time itself is coarse
-        sizes = np.finfo(float).eps * sizes + np.nan_to_num(abs(self.rows_at(point) - rows))
-        window.times = times
-        noise = self.step(sizes * signs, point)
-        moved = np.concatenate([window.jets_at(noise, 0 * window.state), window.shares(noise)])
-        return np.asarray(abs(moved).max(axis=1))
+        """How far rounding in the equations moves each row."""
+        window, equations = self.window, self.window.equations
+        inputs = window.inputs(point)
+        sizes = EPSILON * equations.totals(abs(self.slopes * inputs[equations.rows]))
+        if equations.system.forced:  # far from zero, time itself is coarse
+            later = equations.at(np.nextafter(window.times, np.inf), window.modes)
+            sizes += np.nan_to_num(abs(later.values(inputs) - window.reading.values(inputs)))
+        noise = self.solver(sizes * erratic(sizes.shape))
+        return np.asarray(abs(window.lifted(noise)).max(axis=1))
 
-    def fastest_growth(self) -> float:
-        """The largest rate of any mode that grows by more than e over the window.
 
-        A long window damps every mode that it cannot resolve, the growing ones too, however
-        small they start.
-        """
-        window, dynamics = self.window, self.window.dynamics
-        states, slopes = dynamics.states, np.moveaxis(self.slopes[..., :: window.count // 3], 2, 0)
-        leading = np.append(dynamics.highest, len(dynamics.jets) + np.arange(len(window.sliding)))
-        try:
-            highest = -np.linalg.solve(slopes[..., leading], slopes[..., states])
-            every = np.zeros((len(slopes), len(dynamics.jets), len(states)))
-            every[:, states], every[:, dynamics.highest] = (
-                np.eye(len(states)),
-                highest[:, : window.functions],
-            )
-            rates = np.linalg.eigvals(every[:, states + 1])
-        except np.linalg.LinAlgError:  # the equations do not give the highest derivatives
-            return 0.0
-        return float((abs(rates) * (rates.real * window.step > 1)).max(initial=0.0))
+@cache
+def erratic(shape: tuple[int, ...]) -> Reals:
+    return 2 * np.sin(np.arange(1.0, math.prod(shape) + 1) ** 2).reshape(shape)
