@@ -48,18 +48,19 @@ STEPS = {
     "order of elimination": ["assembly.system:System.__init__"],
     "residuals": [
         "assembly.system:System.residuals",
-        "methods.ode.window:Window.evaluate",
+        "methods.ode.equations.system:Reading.values",
         "neural.loss:NetworkLoss.residuals",
     ],
     "residuals with slopes": [
         "assembly.system:System.linearise",
+        "methods.ode.equations.system:Reading.slopes",
         "neural.loss:NetworkLoss.linearised",
     ],
     "Jacobian, into fronts": [
         "assembly.system:System.factorise",
-        "methods.ode.window:Window.linearised",
+        "methods.ode.algebra:DenseAlgebra.exact",
     ],
-    "factorisation": ["torch:geqrf", "torch.linalg:lu_factor_ex"],
+    "factorisation": ["torch:geqrf", "numpy.linalg:inv"],
     "back-substitution": [
         "assembly.frontal:Factors.rotate",
         "assembly.frontal:Factors.substitute",
@@ -73,6 +74,7 @@ STEPS = {
         "space.refinement:coarsen_line",
         "methods.ode.march:March.excess",
         "methods.ode.march:March.limit",
+        "methods.ode.lookout:Lookout.clears",
     ],
     SAMPLING: ["neural.training:draw_loss"],
     JACOBIAN: ["neural.loss:LinearisedLoss.gram"],

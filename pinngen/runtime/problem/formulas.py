@@ -51,7 +51,8 @@ def along_a_line(model: Callable[[Tensor], Tensor]) -> Provider:
             layers, highest = [model(inputs)], max((jet.orders[0] for jet in jets), default=0)
             for _ in range(highest):
                 weights = torch.zeros_like(layers[0], requires_grad=True)
-                (slopes,) = torch.autograd.grad(layers[-1], inputs, weights, create_graph=True)
+                total = (weights * layers[-1]).sum()
+                (slopes,) = torch.autograd.grad(total, inputs, create_graph=True)
                 layers += torch.autograd.grad(slopes.sum(), weights, create_graph=True)
         columns = [layer.detach().T.contiguous().unbind() for layer in layers]
         return [columns[jet.orders[0]][jet.unknown] for jet in jets]

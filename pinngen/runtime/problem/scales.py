@@ -154,12 +154,8 @@ def stated_ranges(problem: Problem, samples: Sequence[Witnesses]) -> Array:
             include(formula.jets[0].unknown, values.cpu().numpy())
     for sample in (sample for sample in samples if sample.term.kind == "condition"):
         formula = sample.family.formula
-        values_of = {value_jet(problem, jet.unknown) for jet in formula.jets}
-        if (
-            len(values_of) != 1
-            or (value := min(values_of)) not in formula.jets
-            or formula.integrals
-        ):
+        value, *others = {value_jet(problem, jet.unknown) for jet in formula.jets} or {None}
+        if value is None or others or value not in formula.jets or formula.integrals:
             continue
         unknowns = sample.family.unknowns[value]
         levels = np.zeros((len(low), len(sample.points)))

@@ -197,7 +197,7 @@ class Evidence:
         for entry in family.formula.inputs:
             radius: Array = 0.0
             if isinstance(entry, Jet):
-                values = np.array([self.values[jet] for jet in family.jets(entry)])
+                values: Array = np.array([self.values[jet] for jet in family.jets(entry)])
                 size = sizes[family.unknowns[entry], None]
                 radius = change * size * (waves**entry.orders).prod(axis=1)
             elif (values := self.values.get(entry)) is None:

@@ -171,9 +171,10 @@ def compare(session: Session, first: Solved[Model], second: Solved[Field]) -> Co
     for name, formula in columns.items():
         costly = bool(formula.integrals and axes_read(problem, formula))
         groups.setdefault((regions_of_result(problem, formula), costly), []).append(name)
-    slices, reach = [], {}
+    slices = []
+    reach: dict[str, Tensor] = {}
     for pins in (every := parameter_slices(problem) + finest_slices(problem, cells)):
-        found = {}
+        found: dict[str, Tensor] = {}
         for (regions, costly), names in groups.items():
             most = INTEGRAL_POINTS if costly else max(MOST_POINTS // len(every), FEWEST_POINTS)
             points, weights = weighted_points(

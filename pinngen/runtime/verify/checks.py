@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -93,7 +94,7 @@ class Subject:
     def chosen_terms(self, seed: int) -> list[int]:
         """All of them, but only some at random of very many faces, or of terms of one form."""
         order = np.random.default_rng(seed).permutation(len(self.terms)).tolist()
-        for kin in (lambda term: term.name), (lambda term: term.residual.function):
+        for kin in attrgetter("name"), attrgetter("residual.function"):
             groups: dict[object, list[int]] = {}
             for index in order:
                 groups.setdefault(kin(self.terms[index]), []).append(index)

@@ -66,8 +66,8 @@ RIDGE = {
 }
 # A spec, the rungs if not its own, the tolerance, and the step that resuming should save.
 PLANS = {
-    "ode": (PENDULUM, None, 1e-6, (Window, "linearised")),
-    "sliding": (FRICTION, None, 1e-6, (Window, "linearised")),
+    "ode": (PENDULUM, None, 1e-6, (Window, "weights")),
+    "sliding": (FRICTION, None, 1e-6, (Window, "weights")),
     "windows": (ROOT / "specs/burgers.yaml", None, 1e-3, (System, "factorise")),
     "fit": (ROOT / "specs/drag.yaml", None, 1e-3, (System, "residuals")),
     "deep": (LOGISTIC, [DeepNetwork()], 1e-3, (Marquardt, "step")),

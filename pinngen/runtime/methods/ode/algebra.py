@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinngen.runtime.methods.ode.dynamics import Equations
+from pinngen.runtime.methods.ode.equations.dynamics import Equations
 from pinngen.runtime.methods.ode.window import Solver, WindowModel
 from pinngen.runtime.problem.intervals import Array
 from pinngen.runtime.space.basis import Indices, Reals
@@ -15,6 +15,7 @@ class DenseAlgebra:
     most_nodes = 26
     # How many iterations a fresh factorisation is worth, and how many a window may take.
     refresh_cost, most_iterations = 4.0, 14
+    quick_failures = 3  # in a row, after which a window gets Newton's method in full
     noise_after = 7  # iterations, when it pays to ask what rounding allows
 
     def cost(self, equations: Equations, count: int) -> tuple[float, float]:
@@ -43,7 +44,7 @@ class DenseAlgebra:
         """For the matrix with these entries and so many columns, and no row that is empty."""
         matrix = np.zeros((rows.max(initial=-1) + 1, size))
         matrix[rows, columns] = values
-        return np.linalg.pinv(matrix).dot  # type: ignore[no-any-return]
+        return np.linalg.pinv(matrix).dot
 
     def log_determinants(self, rows: Indices, columns: Indices, values: Reals, size: int) -> Reals:
         """Of the matrix in each column of `values`."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.dynamics import Dynamics
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics
 from pinngen.runtime.methods.ode.window import WindowModel
 from pinngen.runtime.space.basis import Reals
 from pinngen.runtime.space.elements import ElementModel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinngen.runtime.methods.ode.dynamics import Equations
+from pinngen.runtime.methods.ode.equations.dynamics import Equations
 from pinngen.runtime.problem.intervals import Array
 from pinngen.runtime.space.basis import Indices, Reals
 

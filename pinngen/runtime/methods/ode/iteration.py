@@ -33,7 +33,7 @@ def iterate(
         if done == algebra.noise_after and window.equations.explicit:
             # An unknown that rests between moving ones holds nothing but their rounding.
             window.scales = np.fmax(window.scales, NOISE_MARGIN / precision * model.rounding(point))
-            window.measure(jets)
+            window.spans = np.fmax(window.spans, window.scales)
         point = point - model.solver(residuals)
         change, lifted = lifted, window.lifted(point)
         change, jets = lifted - change, window.coasting + lifted
@@ -44,7 +44,6 @@ def iterate(
         settled = age > 2 and rate < 1 / 2 and size * rate < PREDICTED_SHARE * precision
         rounded = age > 1 and rate > 1 / 2 and size < NOISE_STEP
         if size < precision or settled or rounded:
-            window.measure(jets)
             return Iterate(point, point, model, min(size, precision), True)
         rises += not rate < 1
         if rises > MOST_RISES or size == math.inf:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.dynamics import Dynamics, outcomes_of
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, outcomes_of
 from pinngen.runtime.methods.ode.growth import is_tame
 from pinngen.runtime.methods.ode.polynomials import values_at
 from pinngen.runtime.methods.ode.radau import BOXES
@@ -88,9 +88,11 @@ class Lookout:
         edges = times[:, :1] + times[:, 1:] * np.linspace(0, 1, BOXES + 1)
         sides = np.sort([edges[:, :-1].ravel(), edges[:, 1:].ravel()], axis=0)[..., None]
         boxes, found = Boxes(sides[0], sides[1], sides[1]), []
-        held = {name: Interval.of(value) for name, value in outcomes_of(first.modes).items()}
+        held: dict[Input, Interval] = {
+            name: Interval.of(value) for name, value in outcomes_of(first.modes).items()
+        }
         for family, taken in self.watched:
-            known: dict[Input, Interval] = {**held, **family.intervals}
+            known = held | family.intervals
             known |= {jet: Interval(lows[rows], highs[rows], 1) for jet, rows in taken.items()}
             hidden = bound(dynamics.problem, family.formula, boxes, known).hidden
             if np.any(hidden):

@@ -13,7 +13,7 @@ from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.control.stops import EndedError, Stop
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.dynamics import Dynamics, Sliding
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Sliding
 from pinngen.runtime.methods.ode.forks import repelling_node
 from pinngen.runtime.methods.ode.iteration import iterate
 from pinngen.runtime.methods.ode.lookout import Lookout, Solved
@@ -38,7 +38,6 @@ SHRINK, GROW, SAFETY = 0.1, 4.0, 0.85  # limits on a step against the last, and 
 # a kink or a root needs no more; and so many in a row mean a singularity.
 SHORTEST, FORCED_TAIL, MOST_FORCED = 2e-14, 1e-5, 40
 FORK_PLACE = 1e-4  # of the time: how closely a fork is found
-QUICK_FAILURES = 3  # in a row, after which a window gets Newton's method in full
 
 
 @dataclass(frozen=True)
@@ -217,7 +216,7 @@ class March:
         if not equations.sliding and (equations.explicit or self.continuous):
             found = iterate(window, algebra, start, precision)
             self.failures += found.leftover == math.inf
-            if found.leftover < math.inf or not (last or self.failures > QUICK_FAILURES):
+            if found.leftover < math.inf or not (last or self.failures > algebra.quick_failures):
                 return window, found
         budget.spend(operations, 10)
         return window, newton(window, start.ravel(), precision, NEWTON_ATTEMPTS)
@@ -294,15 +293,13 @@ class March:
             weights = values_at(rest, nodes) @ fitting_matrix(self.aim.count).T
             weights[:, :1] += mean
         states, start = self.dynamics.states, self.state
-        self.state = weights.sum(axis=1)
+        self.state = weights @ self.table.samples[:, -1]
         # As a change from the start, which keeps the digits of a small change beside an offset.
-        self.state[states] = start[states] + 2 * weights[states, 1::2].sum(axis=1)
+        self.state[states] = start[states] + weights[states] @ self.table.change
         self.state = self.nudged(self.state, len(self.path.ends) + 1)
-        values = weights @ self.table.samples
-        self.least, self.most = (
-            np.fmin(self.least, values.min(axis=1)),
-            np.fmax(self.most, values.max(axis=1)),
-        )
+        values = self.table.samples.T @ weights.T
+        self.least = np.fmin(self.least, np.minimum.reduce(values))
+        self.most = np.fmax(self.most, np.maximum.reduce(values))
         if reached != self.now:
             self.path.ends.append(reached)
             self.path.weights.append(weights[self.dynamics.values])

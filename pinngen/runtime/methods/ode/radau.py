@@ -23,6 +23,11 @@ class Radau:
     samples: Reals  # from Legendre weights to values at the ends and the middles of the boxes
 
     @cached_property
+    def change(self) -> Reals:
+        """From Legendre weights to the change over the interval."""
+        return np.resize(np.array([0.0, 2.0]), len(self.samples))
+
+    @cached_property
     def modes(self) -> tuple[Array, Array, Array]:
         """The integral's eigenvalues, one of each conjugate pair; the map from nodes to their
         modes; and the map back, of which the real part counts."""

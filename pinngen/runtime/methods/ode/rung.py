@@ -16,7 +16,7 @@ from pinngen.runtime.control.budget import OutOfTimeError
 from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.dynamics import Dynamics
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics
 from pinngen.runtime.methods.ode.forks import crossing_roots
 from pinngen.runtime.methods.ode.march import Aim, March
 from pinngen.runtime.methods.ode.start import initial_state
@@ -27,7 +27,7 @@ from pinngen.runtime.solve.refining import offer_constant
 from pinngen.runtime.solve.shadow import ROUNDING_NUDGE, rounded
 from pinngen.runtime.solve.singular_ends import check_start
 from pinngen.runtime.space.elements import ElementModel
-from pinngen.runtime.space.mesh import Line, Piecewise
+from pinngen.runtime.space.mesh import Line
 
 FINEST, LOOSEST = 2e-15, 1e-5
 FIRST_FLOOR, DEEPEST_FLOOR = 1e-6, 1e-140
@@ -133,8 +133,8 @@ class OdeRefinement(Adaptive):
             else:
                 edges, parts = edges + ends, parts + weights
         mesh = (Line(tuple(map(float, edges)), marches[0].aim.count),)
-        every = self.session.scales.scale.new_tensor(np.stack(parts, axis=1))
-        return ElementModel.of([tuple(Piecewise(mesh, own.flatten()) for own in every)])
+        every = torch.from_numpy(np.stack(parts, axis=1)).to(self.session.scales.scale)
+        return ElementModel([[mesh] * len(every)], every.flatten(), 0)
 
     def judge(self) -> Candidate:
         session = self.session

@@ -6,7 +6,7 @@ from scipy.linalg import get_lapack_funcs
 from scipy.sparse.linalg import splu
 
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.dynamics import Equations
+from pinngen.runtime.methods.ode.equations.dynamics import Equations
 from pinngen.runtime.methods.ode.window import Solver, WindowModel
 from pinngen.runtime.problem.intervals import Array
 from pinngen.runtime.space.basis import Indices, Reals
@@ -21,9 +21,13 @@ POLES, ARNOLDI_STEPS, SETTLED = (3.0, 1e2, 3e3), 16, 1e-3
 
 def factors_of(matrix: Array) -> Array | None:
     """None if it is singular."""
+    if not np.isfinite(matrix.data).all():
+        return None
+    # Couplings mostly run both ways, which shows only if the equations are in the unknowns' order.
+    order = "MMD_AT_PLUS_A" if matrix.diagonal().all() else "COLAMD"
     try:
-        # SuperLU's default panels are for dense fronts, and treble its time on a narrow band.
-        return splu(matrix, relax=1, panel_size=1) if np.isfinite(matrix.data).all() else None
+        # The fronts are too small for SuperLU's usual panels.
+        return splu(matrix, order, diag_pivot_thresh=0.1, relax=1, panel_size=1)
     except RuntimeError:
         return None
 
@@ -66,8 +70,9 @@ class Pencil:
 class SparseAlgebra(DenseAlgebra):
     first_targets = 1e-2, 1e-4  # digits cost iterations here
     # The modes of more nodes are so near to parallel that rounding slows the iteration.
-    most_nodes = 18
-    refresh_cost, most_iterations = 8.0, 25
+    most_nodes = 20
+    refresh_cost, most_iterations = 12.0, 25
+    quick_failures = 12  # exact factors cost tens of quick ones
     noise_after = 1
 
     def __init__(self) -> None:
@@ -152,7 +157,7 @@ class SparseAlgebra(DenseAlgebra):
         for index in range(ARNOLDI_STEPS):
             state[size:rows] = basis[index] * by_depth
             jets[:rows] = state[dynamics.series] @ gains[:-1]
-            highest = solve(np.bincount(equations.formulas, slopes * jets[equations.rows]))
+            highest = solve(equations.totals((slopes * jets[equations.rows])[:, None])[:, 0])
             found = jets[size:rows] / by_depth - highest[dynamics.owners[size:]]
             for _ in range(2):  # once leaves rounding that would pass for a mode
                 overlaps = basis[: index + 1] @ found

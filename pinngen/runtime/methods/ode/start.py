@@ -9,8 +9,8 @@ import torch
 
 from pinngen.runtime.control.stops import EndedError, Stop
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.dynamics import Dynamics
-from pinngen.runtime.methods.ode.system import System
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics
+from pinngen.runtime.methods.ode.equations.system import System
 from pinngen.runtime.methods.ode.window import Solver
 from pinngen.runtime.problem.formulas import apply_formula
 from pinngen.runtime.problem.linearity import is_affine

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinngen.runtime.control.accuracy import ROUNDING
-from pinngen.runtime.methods.ode.dynamics import Dynamics, Sliding, outcomes_of
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Sliding, outcomes_of
 from pinngen.runtime.methods.ode.polynomials import slope_of, values_at, zeros_of
 from pinngen.runtime.methods.ode.radau import Radau
 from pinngen.runtime.methods.ode.window import Window
-from pinngen.runtime.problem.intervals import Array
 from pinngen.runtime.space.basis import Reals
 
 PROBE = 1e-13  # the relative change of a level's inputs that shows how rounding moves it

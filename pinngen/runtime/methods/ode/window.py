@@ -12,7 +12,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from pinngen.runtime.control.accuracy import EPSILON
-from pinngen.runtime.methods.ode.dynamics import Dynamics, Modes
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Modes
 from pinngen.runtime.methods.ode.radau import integrals, radau
 from pinngen.runtime.solve.newton import LinearModel
 from pinngen.runtime.space.basis import Reals
@@ -89,7 +89,7 @@ class Window:
         return weights
 
     def measure(self, jets: Reals) -> None:
-        self.spans = np.fmax(self.scales, abs(jets - self.state[:, None]).max(axis=1))
+        self.spans = np.fmax(self.scales, largest(jets - self.state[:, None]))
 
     def moved(self, change: Reals) -> float:
         """The most that a state or an algebraic unknown moves, against its span."""
@@ -129,7 +129,7 @@ class WindowModel(LinearModel):
         return 1 / (equations.totals(abs(self.slopes) * gains[:, None]) + 1e-300)
 
     @cached_property
-    def rows(self) -> Reals:  # type: ignore[override]
+    def rows(self) -> Reals:
         return (self.residuals * self.row_weights).ravel()
 
     @cached_property
@@ -152,7 +152,12 @@ class WindowModel(LinearModel):
             later = equations.at(np.nextafter(window.times, np.inf), window.modes)
             sizes += np.nan_to_num(abs(later.values(inputs) - window.reading.values(inputs)))
         noise = self.solver(sizes * erratic(sizes.shape))
-        return np.asarray(abs(window.lifted(noise)).max(axis=1))
+        return largest(window.lifted(noise))
+
+
+def largest(rows: Reals) -> Reals:
+    """The size of each. NumPy is slow to reduce many short rows, unless they lie side by side."""
+    return np.maximum.reduce(np.abs(rows, order="F"), axis=1)  # type: ignore[no-any-return]
 
 
 @cache

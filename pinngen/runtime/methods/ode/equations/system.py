@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from pinngen.runtime.methods.ode.tape import Stage, Tape, Traced, play
+from pinngen.runtime.methods.ode.equations.tape import Stage, Tape, Traced, play
 from pinngen.runtime.problem.families import Family, families
 from pinngen.runtime.problem.formulas import linearise_by_autograd
 from pinngen.runtime.problem.intervals import Array
@@ -15,7 +15,7 @@ from pinngen.runtime.space.basis import Indices, Reals
 
 
 class System:
-    """Its slopes are a list of entries: each of one of the `formulas`, by one of the jets' `rows`."""
+    """Its slopes are entries: each of one of the `formulas`, by one of the jets' `rows`."""
 
     def __init__(self, problem: Problem, formulas: Sequence[Formula], table: Indices) -> None:
         """`table` has the row of each unknown's jet of each order."""

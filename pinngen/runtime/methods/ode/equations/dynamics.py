@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pinngen.runtime.methods.ode.system import Reading, System
+from pinngen.runtime.methods.ode.equations.system import Reading, System
 from pinngen.runtime.problem.linearity import is_affine
 from pinngen.runtime.problem.records import Formula, Jet, Problem, equation_orders
 from pinngen.runtime.space.basis import Indices, Reals
@@ -129,7 +129,7 @@ class Equations:
         if (width := entries.shape[1]) not in self.scatters:
             self.scatters[width] = (self.formulas[:, None] * width + np.arange(width)).ravel()
         sums = np.bincount(self.scatters[width], entries.ravel(), self.system.count * width)
-        return np.asarray(sums).reshape(-1, width)
+        return np.asarray(sums, np.float64).reshape(-1, width)
 
     def at(self, times: Reals, modes: Modes) -> "Reading | Blend":
         if self.sliding:
