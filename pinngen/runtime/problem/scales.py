@@ -154,8 +154,12 @@ def stated_ranges(problem: Problem, samples: Sequence[Witnesses]) -> Array:
             include(formula.jets[0].unknown, values.cpu().numpy())
     for sample in (sample for sample in samples if sample.term.kind == "condition"):
         formula = sample.family.formula
-        value, *others = {value_jet(problem, jet.unknown) for jet in formula.jets} or {None}
-        if value is None or others or value not in formula.jets or formula.integrals:
+        values_of = {value_jet(problem, jet.unknown) for jet in formula.jets}
+        if (
+            len(values_of) != 1
+            or formula.integrals
+            or (value := values_of.pop()) not in formula.jets
+        ):
             continue
         unknowns = sample.family.unknowns[value]
         levels = np.zeros((len(low), len(sample.points)))

@@ -38,8 +38,8 @@ class Solved:
 class Lookout:
     def __init__(self, dynamics: Dynamics, algebra: DenseAlgebra, target: float) -> None:
         self.dynamics, self.algebra, self.target = dynamics, algebra, target
-        problem, system = dynamics.problem, dynamics.equations({}).system
-        locked = with_constants(problem, {switch.name: 1.0 for switch in problem.switches})
+        problem, modes = dynamics.problem, {s.name: 1.0 for s in dynamics.problem.switches}
+        locked, system = with_constants(problem, modes), dynamics.equations(modes).system
         self.watched = [
             (family, taken)
             for family, taken in zip(system.families, system.taken, strict=True)

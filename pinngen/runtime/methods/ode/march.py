@@ -13,7 +13,7 @@ from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.control.session import Session
 from pinngen.runtime.control.stops import EndedError, Stop
 from pinngen.runtime.methods.ode.algebra import DenseAlgebra
-from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Sliding
+from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Modes, Sliding
 from pinngen.runtime.methods.ode.forks import repelling_node
 from pinngen.runtime.methods.ode.iteration import iterate
 from pinngen.runtime.methods.ode.lookout import Lookout, Solved
@@ -161,7 +161,10 @@ class March:
             last = abs(self.step) <= self.shortest
             step = math.copysign(max(abs(self.step), self.shortest), left)
             step = (self.now + step) - self.now if abs(1.05 * step) < abs(left) else left
-            window, found = self.solve(step, last)
+            rooted = last and self.continuous and self.modes and len(self.dynamics.algebraic)
+            if rooted and self.cross_freely(step):
+                return
+            window, found = self.solve(step, last, self.modes)
             factor = 0.5 if self.failures == 1 else 0.25
             if found.leftover <= max(self.aim.target, FORCED_TAIL if last else NOISE_STEP):
                 weights = window.weights(window.jets_at(found.point))
@@ -182,7 +185,8 @@ class March:
                             self.step = step * node / 2
                             continue
                         self.accept(solved, guards, share if share > 0 else 1.0, guard)
-                        factor *= self.trend(step * room if guard is None else 0.0)
+                        smooth = guard is None and window.equations.explicit
+                        factor *= self.trend(step * room if smooth else 0.0)
                         self.forced = self.forced + 1 if last else 0
                         self.step = step * (max(factor, 2.0) if last else factor)
                         if self.forced < MOST_FORCED:
@@ -200,13 +204,11 @@ class March:
         before, self.pace = self.pace, pace
         return min(max(pace / before, SHRINK), 1.0) if pace and before else 1.0
 
-    def solve(self, step: float, last: bool) -> tuple[Window, Iterate[WindowModel]]:
+    def solve(self, step: float, last: bool, modes: Modes) -> tuple[Window, Iterate[WindowModel]]:
         dynamics, algebra, aim, budget = self.dynamics, self.algebra, self.aim, self.session.budget
         scales = self.floors if aim.local else np.fmax(self.floors, self.most - self.least)
         scales = np.fmax(scales, ROUNDING / aim.target * abs(self.state))
-        window = Window(
-            dynamics, algebra, aim.count, self.now, step, self.state, self.modes, scales
-        )
+        window = Window(dynamics, algebra, aim.count, self.now, step, self.state, modes, scales)
         equations, precision = window.equations, aim.target / 10
         entries, operations = algebra.cost(equations, aim.count)
         budget.afford(entries + 3 * len(self.path.ends) * dynamics.size * aim.count)
@@ -255,12 +257,24 @@ class March:
             if (modes := self.modes | {guard.switch: option}) not in tried:
                 self.modes, self.continuous = modes, False
                 tried.append(modes)
-                # One that has all but vanished, as the flow in q |q|, goes on with the other sign.
-                rows = self.dynamics.algebraic
-                small = abs(self.state[rows]) < FORCED_TAIL * (self.most - self.least)[rows]
-                self.state[rows[small]] *= -1
                 return True
         return False
+
+    def cross_freely(self, step: float) -> bool:
+        """Where an algebraic unknown passes through a root's zero, as the flow in q |q|, neither
+        side's formula has a solution all through even the shortest window. That as written has."""
+        window, found = self.solve(step, True, {})
+        jets = window.jets_at(found.point)
+        modes = first_modes(self.dynamics, self.now + step, jets[:, -1])
+        # At a fold, it would leap to another branch.
+        near = abs(jets - self.state[:, None]).T <= FORCED_TAIL * (self.most - self.least)
+        smooth = found.leftover <= FORCED_TAIL and near[:, self.dynamics.algebraic].all()
+        if not smooth or modes == self.modes or self.forced >= MOST_FORCED:
+            return False
+        self.accept(Solved(window, window.weights(jets), found.model.slopes), [], 1.0, None)
+        self.modes, self.continuous, self.forced = modes, False, self.forced + 1
+        self.step = 2 * step
+        return True
 
     def leave_branch(self, window: Window, tried: list[dict[str, float | Sliding]]) -> bool:
         """A formula may have no value past its switch, as the root of a level that runs dry. No

@@ -164,7 +164,8 @@ class OdeRefinement(Adaptive):
     def aim_locally(self) -> None:
         """What has died away may grow again, and then its own digits count."""
         aim = self.aimed(1e3 * FINEST, DEEPEST_FLOOR, local=True)
-        self.twin_aim = replace(aim, count=aim.count - 3, nudge=NUDGE)
+        # A nudge of a rounding or two may be lost, and both then regrow from the same one.
+        self.twin_aim = replace(aim, count=aim.count - 3, nudge=ROUNDING_NUDGE)
         self.aim = replace(aim, target=FINEST)
 
     def why_stuck(self) -> Ending:

@@ -62,7 +62,7 @@ class Dynamics:
         )
         # From one, by unknown and then by order: what a row's pseudo-random nudge is drawn from.
         self.numbers = np.lexsort((orders, self.owners)).argsort() + 1
-        self.by_sliding: dict[tuple[str, ...], Equations] = {}
+        self.by_modes: dict[tuple[tuple[str, ...], bool], Equations] = {}
 
     def system(self, formulas: Sequence[Formula]) -> System:
         return System(self.problem, formulas, self.table)
@@ -88,10 +88,11 @@ class Dynamics:
         return True
 
     def equations(self, modes: Modes) -> "Equations":
+        """Without modes, as they were written."""
         sliding = tuple(name for name, mode in modes.items() if isinstance(mode, Sliding))
-        if sliding not in self.by_sliding:
-            self.by_sliding[sliding] = Equations(self, sliding)
-        return self.by_sliding[sliding]
+        if (key := (sliding, bool(modes))) not in self.by_modes:
+            self.by_modes[key] = Equations(self, *key)
+        return self.by_modes[key]
 
 
 class Equations:
@@ -99,12 +100,12 @@ class Equations:
     holds its level. The slopes' entries are each of a `formula`, by a row of the state or a share,
     which follows from the highest derivative in its `column` by `depth` integrations."""
 
-    def __init__(self, dynamics: Dynamics, sliding: tuple[str, ...]) -> None:
+    def __init__(self, dynamics: Dynamics, sliding: tuple[str, ...], locked: bool) -> None:
         self.dynamics, self.sliding = dynamics, sliding
         levels = {switch.name: switch.level for switch in dynamics.problem.switches}
         formulas = [term.locked or term.residual for term in dynamics.terms]
         formulas += [levels[name] for name in sliding]
-        self.system = dynamics.system(formulas) if levels else dynamics.written
+        self.system = dynamics.system(formulas) if locked else dynamics.written
         self.size, shares = dynamics.size + len(sliding), np.arange(len(sliding))
         # The formulas that hold each set of the sliding switches.
         self.blends: dict[tuple[int, ...], list[int]] = {}
