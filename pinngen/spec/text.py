@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 from pinngen.errors import InputError, Place
@@ -25,13 +26,19 @@ class Text(str):
     def __getnewargs__(self) -> tuple[str, Place]:  # type: ignore[override]
         return str(self), self.place
 
+    @cached_property
+    def positions(self) -> list[int]:
+        """Of each character in `written`, and of the end. YAML drops some but keeps their order."""
+        positions, position = [], 0
+        for character in self:
+            found = -1 if character.isspace() else self.written.find(character, position)
+            positions.append(max(found, position))
+            position = max(found + 1, position)
+        return [*positions, position]
+
     def place_at(self, offset: int) -> Place:
-        """Where a character of the value is in the file. YAML drops characters but keeps order."""
-        position = 0
-        for index, character in enumerate(self[: offset + 1]):
-            if not character.isspace() and (found := self.written.find(character, position)) >= 0:
-                position = found + (index < offset)
-        *above, last = self.written[:position].split("\n")
+        """Where a character of the value is in the file."""
+        *above, last = self.written[: self.positions[min(offset, len(self))]].split("\n")
         column = len(last) + (1 if above else self.place.column)
         return Place(self.place.file, self.place.line + len(above), column)
 

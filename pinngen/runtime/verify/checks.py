@@ -23,7 +23,9 @@ GRID_POINTS = 8
 FEWEST_POINTS = 6
 LARGEST_PATCH = 300_000  # nodes
 FAST_PATH_TOLERANCE = 1e-8
-MOST_FACES = 16  # of one condition, or terms of one form
+MOST_FACES = 16  # of one condition
+MOST_ALIKE = 4  # terms of one form, which share their code
+MOST_UNKNOWNS = 32  # whose fast path is checked: autograd takes a pass through all for each
 
 
 @dataclass(frozen=True)
@@ -94,11 +96,14 @@ class Subject:
     def chosen_terms(self, seed: int) -> list[int]:
         """All of them, but only some at random of very many faces, or of terms of one form."""
         order = np.random.default_rng(seed).permutation(len(self.terms)).tolist()
-        for kin in attrgetter("name"), attrgetter("residual.function"):
+        for kin, most in (
+            (attrgetter("name"), MOST_FACES),
+            (attrgetter("residual.function", "fixed"), MOST_ALIKE),
+        ):
             groups: dict[object, list[int]] = {}
             for index in order:
                 groups.setdefault(kin(self.terms[index]), []).append(index)
-            order = [index for same in groups.values() for index in same[:MOST_FACES]]
+            order = [index for same in groups.values() for index in same[:most]]
         return sorted(order)
 
     def label(self, index: int) -> str:
@@ -142,6 +147,8 @@ class Subject:
         model = kind_of_model.random(problem, torch.Generator().manual_seed(seed))
         formulas = [term.residual for term in self.terms] + list(problem.outputs.values())
         jets = list(dict.fromkeys(Jet(j.unknown, j.orders) for f in formulas for j in f.jets))
+        drawn = np.random.default_rng(seed).permutation(len(problem.unknowns))[:MOST_UNKNOWNS]
+        jets = [jet for jet in jets if jet.unknown in drawn]
         points = torch.from_numpy(self.box.sample(16, (), np.random.default_rng(seed)))
         heights = model(points).detach().abs().amax(dim=0)
         gaps = []

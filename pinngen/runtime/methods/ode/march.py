@@ -37,6 +37,7 @@ SHRINK, GROW, SAFETY = 0.1, 4.0, 0.85  # limits on a step against the last, and 
 # Of the time: no window is shorter. One so short is taken if its tail is below the second, since
 # a kink or a root needs no more; and so many in a row mean a singularity.
 SHORTEST, FORCED_TAIL, MOST_FORCED = 2e-14, 1e-5, 40
+NOISE_DISCOUNT = 1e-3  # on a tail that is all rounding, so that the next window is longer
 FORK_PLACE = 1e-4  # of the time: how closely a fork is found
 
 
@@ -81,6 +82,7 @@ class March:
         self.forced = 0  # windows in a row that were as short as can be
         self.failures = 0  # of the quick iteration, in a row
         self.pace = 0.0  # the step that would just have met the target in the last window
+        self.noisy = False  # rounding made most of the last tail
         self.trusting = False  # the lookout found nothing in the last stretch
         self.unchecked: list[Solved] | None = None
 
@@ -134,7 +136,13 @@ class March:
                 n: astuple(m) if isinstance(m, Sliding) else m for n, m in self.modes.items()
             },
             "slack": {name: float(value) for name, value in self.slack.items()},
-            "numbers": (*map(float, numbers), self.forced, self.continuous, self.trusting),
+            "numbers": (
+                *map(float, numbers),
+                self.forced,
+                self.continuous,
+                self.trusting,
+                self.noisy,
+            ),
         }
 
     def resume(self, entry: Mapping[str, Any]) -> None:
@@ -144,7 +152,7 @@ class March:
         modes, self.slack = entry["modes"].items(), entry["slack"]
         self.modes = {n: Sliding(*m) if isinstance(m, tuple) else m for n, m in modes}
         self.now, self.step, self.pace, self.session.budget.work, *flags = entry["numbers"]
-        self.forced, self.continuous, self.trusting = flags
+        self.forced, self.continuous, self.trusting, self.noisy = flags
 
     @property
     def place(self) -> dict[str, object]:
@@ -237,9 +245,14 @@ class March:
             # No later window inherits an algebraic unknown's error, so it counts by its share.
             tails[algebraic] *= math.sqrt(abs(window.step / (self.end - self.origin)))
         worst = window.moved(tails[:, None]) / target
-        if 1 < worst < math.inf:
-            allowed = target * window.spans + 10 * found.model.rounding(found.point)
-            worst = float((tails / allowed)[dynamics.counted].max())
+        # Rounding alone could hold the step where its tail is just below the target.
+        if worst < math.inf and (
+            worst > 1 or self.noisy or not (len(self.path.ends) + 1) % STRETCH
+        ):
+            noise = 10 * found.model.rounding(found.point)
+            shares = tails / (target * window.spans + noise)
+            shares = np.where(tails < noise, NOISE_DISCOUNT * shares, shares)[dynamics.counted]
+            self.noisy, worst = bool(shares.max() < worst / 2), float(shares.max())
         worst = max([worst, *(unresolved(guard, self.table, target) for guard in guards)])
         return worst + 1e-300 if worst >= 0 else math.inf
 
@@ -267,7 +280,7 @@ class March:
         jets = window.jets_at(found.point)
         modes = first_modes(self.dynamics, self.now + step, jets[:, -1])
         # At a fold, it would leap to another branch.
-        near = abs(jets - self.state[:, None]).T <= FORCED_TAIL * (self.most - self.least)
+        near = FORCED_TAIL * (self.most - self.least) >= abs(jets - self.state[:, None]).T
         smooth = found.leftover <= FORCED_TAIL and near[:, self.dynamics.algebraic].all()
         if not smooth or modes == self.modes or self.forced >= MOST_FORCED:
             return False
