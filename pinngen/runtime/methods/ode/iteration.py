@@ -29,6 +29,8 @@ def iterate(
             model, age = WindowModel(window, point, residuals), 0
             if not done:
                 window.measure(jets)
+                row_weights = model.row_weights
+            model.row_weights = row_weights
             model.solver = algebra.quick(model)
         if done == algebra.noise_after and window.equations.explicit:
             # An unknown that rests between moving ones holds nothing but their rounding.

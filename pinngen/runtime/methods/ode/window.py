@@ -17,6 +17,7 @@ from pinngen.runtime.methods.ode.radau import integrals, radau
 from pinngen.runtime.solve.newton import LinearModel
 from pinngen.runtime.space.basis import Reals
 
+ZERO = np.zeros(1)
 Solver: TypeAlias = Callable[[Reals], Reals]
 
 
@@ -56,8 +57,8 @@ class Window:
         self.gains = step**depths
         self.integrals = powers * self.gains[:, None, None]
         # Every row at the nodes, were the highest derivatives zero.
-        series = np.where(dynamics.series < 0, 0.0, state[dynamics.series])
-        self.coasting = series @ (constants * self.gains[:, None])[:-1]
+        series = np.concatenate((state, ZERO))[dynamics.series]
+        self.coasting = (series * self.gains[:-1]).dot(constants[:-1])
         self.spans = scales  # grows with the iterates, as an unknown may start from rest
 
     def lifted(self, point: Reals) -> Reals:
@@ -94,7 +95,7 @@ class Window:
     def moved(self, change: Reals) -> float:
         """The most that a state or an algebraic unknown moves, against its span."""
         counted = self.dynamics.counted
-        shares = (abs(change[counted]) / self.spans[counted, None]).ravel()
+        shares = (abs(change[counted]).T / self.spans[counted]).ravel("K")
         worst = float(shares[shares.argmax()])
         return worst if worst >= 0 else math.inf
 
