@@ -23,8 +23,8 @@ from pinngen.runtime.base.locks import locked
 from pinngen.runtime.control.journal import CHECKPOINT_FILE
 from pinngen.runtime.control.session import Progress
 from pinngen.runtime.problem.model import Model
-from pinngen.runtime.problem.observations import with_observations
 from pinngen.runtime.problem.records import Problem
+from pinngen.runtime.run.observations import with_observations
 from pinngen.runtime.run.overrides import overridden
 from pinngen.runtime.run.runs import (
     HISTORY_FILE,

@@ -11,8 +11,8 @@ from pinngen.runtime.base.flags import Files, Settings, listed_files
 from pinngen.runtime.control.session import Options, Progress, Rung
 from pinngen.runtime.methods.taught.own_module import check_module
 from pinngen.runtime.methods.taught.rung import with_student
-from pinngen.runtime.problem.observations import with_observations
 from pinngen.runtime.problem.records import Problem, UsageError
+from pinngen.runtime.run.observations import with_observations
 from pinngen.runtime.run.overrides import overridden, read_overrides
 from pinngen.runtime.run.training import Result
 

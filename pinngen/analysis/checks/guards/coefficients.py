@@ -68,6 +68,8 @@ class _Trials:
     def run(self) -> dict[Changes, Finding | None]:
         singles: dict[Changes, tuple[Overrides, bool]] = {}
         for change in self.changes:
+            if len(self.faults) >= self.most:
+                return self.faults
             ways = self._bringing_about(change.test)
             overrides = min(
                 ways, key=lambda way: len(self._changed(self.built | way)), default=None
