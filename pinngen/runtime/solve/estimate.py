@@ -41,6 +41,7 @@ POINTS_PER_CELL = 8
 FEWEST_POINTS, MOST_POINTS = 1024, 40_000
 # A scale needs no more values of all the unknowns together, but this many of each.
 MOST_VALUES, FEWEST_FOR_EACH = 100_000, 256
+MOST_PROBES = 16  # an output of more jets, as a sum over a large system, has several moved at once
 INTEGRAL_POINTS = 48  # each takes a quadrature of its own
 # Of an unknown's size. An output that changes under so small a shift sits on one of its switches.
 SHIFT = 1e-13
@@ -298,22 +299,26 @@ def compare_column(
     values, others = values.nan_to_num(0.0, 0.0, 0.0), others.nan_to_num(0.0, 0.0, 0.0)
     gaps = (others - values).abs().amax(dim=0)
     reach, natural = scales.new_zeros(len(scales), len(values)), torch.zeros_like(values)
-    for jet in formula.jets:
-        moved = slopes[jet].abs() * unit_reach(problem, jet)
-        reach[jet.unknown] += moved
-        steep = (slopes[jet] * known[jet]).abs().nan_to_num(0.0) * any(jet.orders)
+    for group in filter(None, (formula.jets[start::MOST_PROBES] for start in range(MOST_PROBES))):
+        steep, linear = torch.zeros_like(values), torch.zeros_like(values)
+        changes, lost = {}, {}
+        for jet in group:
+            moved = slopes[jet].abs() * unit_reach(problem, jet)
+            reach[jet.unknown] += moved
+            linear += moved * scales[jet.unknown]
+            steep += (slopes[jet] * known[jet]).abs().nan_to_num(0.0) * any(jet.orders)
+            changes[jet] = (scales[jet.unknown] * unit_reach(problem, jet)).copysign(slopes[jet])
+            lost[jet] = known[jet].abs() < ESTIMATE_SLACK * (known[jet] - two.jets[jet]).abs()
         # No more than a finite change gives: the logarithm of a tiny value is not itself tiny.
-        change = scales[jet.unknown] * unit_reach(problem, jet)
-        ends = [known | {jet: known[jet] + sign * change} for sign in (1, -1)]
+        ends = [known | {j: known[j] + sign * changes[j] for j in group} for sign in (1, -1)]
         secants = torch.stack([apply_formula(problem, formula, one.points, end) for end in ends])
         secant = (secants - values).abs().nan_to_num(0.0, 0.0).amax(dim=0)
-        natural += steep.maximum(secant.minimum(moved * scales[jet.unknown]))
+        natural += steep.maximum(secant.minimum(linear))
         # What cannot be told from zero may be any power of ten smaller.
-        lost = known[jet].abs() < ESTIMATE_SLACK * (known[jet] - two.jets[jet]).abs()
-        if lost.any():
-            vanished = known | {jet: known[jet].where(~lost, 0.0)}
+        if (any_lost := torch.stack(list(lost.values())).any(dim=0)).any():
+            vanished = known | {jet: known[jet].where(~lost[jet], 0.0) for jet in group}
             pole = apply_formula(problem, formula, one.points, vanished).isinf() & (weights > 0)
-            gaps = gaps.where(~(lost & pole), math.inf)
+            gaps = gaps.where(~(any_lost & pole), math.inf)
     for part, slope in slopes.items():  # a small difference of large numbers
         gaps += EPSILON * (slope * known[part]).abs().nan_to_num(0.0, 0.0)
     for integral, entry in integrals.items():
