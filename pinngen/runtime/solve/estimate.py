@@ -31,6 +31,7 @@ from pinngen.runtime.problem.records import (
     Problem,
     Term,
     unit_reach,
+    value_jet,
     with_constants,
 )
 from pinngen.runtime.problem.sampling import parameter_slices, sample_cells
@@ -38,6 +39,9 @@ from pinngen.runtime.problem.survey import may_hide
 
 POINTS_PER_CELL = 8
 FEWEST_POINTS, MOST_POINTS = 1024, 40_000
+# A scale needs no more values of all the unknowns together, but this many of each.
+MOST_VALUES, FEWEST_FOR_EACH = 100_000, 256
+MOST_PROBES = 16  # an output of more jets, as a sum over a large system, has several moved at once
 INTEGRAL_POINTS = 48  # each takes a quadrature of its own
 # Of an unknown's size. An output that changes under so small a shift sits on one of its switches.
 SHIFT = 1e-13
@@ -122,16 +126,18 @@ def weighted_points(
 
 
 def moments(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean, and the root mean square about it."""
-    first = values[0] if len(values) else values.sum()
-    mean = first + (values - first) @ weights
-    return mean, scaled_norm(values - mean, weights)
+    """The mean along the last axis, and the root mean square about it."""
+    first = values[..., :1].sum(dim=-1)
+    mean = first + (values - first[..., None]) @ weights
+    return mean, scaled_norm(values - mean[..., None], weights)
 
 
 def scaled_norm(values: Tensor, weights: Tensor) -> Tensor:
     """The root mean square, even of numbers whose squares float64 cannot hold."""
-    largest = values.abs().max().clamp(min=1e-300) if len(values) else 1.0
-    return largest * ((values / largest).square() @ weights).sqrt()
+    if not values.numel():
+        return values.sum(dim=-1)
+    largest = values.abs().amax(dim=-1).clamp(min=1e-300)
+    return largest * ((values / largest[..., None]).square() @ weights).sqrt()
 
 
 def measured_scales(session: Session, model: Model, cells: Boxes) -> Tensor:
@@ -143,14 +149,15 @@ def measured_scales(session: Session, model: Model, cells: Boxes) -> Tensor:
 @torch.no_grad()
 def measured_moments(session: Session, model: Model, cells: Boxes) -> Tensor:
     """Each unknown's mean and spread, where it has a meaning."""
-    problem, found = session.problem, {}
+    problem, found = session.problem, session.scales.scale.repeat(2, 1)
     for region in dict.fromkeys(unknown.region for unknown in problem.unknowns):
         term = region_term(problem, [region] if region else [])
-        points, weights = weighted_points(session, term, cells, 4 * FEWEST_POINTS)
-        for index, values in enumerate(model(points).T):
-            if problem.unknowns[index].region == region:
-                found[index] = torch.stack(moments(values, weights))
-    return torch.stack([found[index] for index in sorted(found)]).T
+        most = min(4 * FEWEST_POINTS, MOST_VALUES // len(problem.unknowns))
+        points, weights = weighted_points(session, term, cells, max(most, FEWEST_FOR_EACH))
+        own = [index for index, unknown in enumerate(problem.unknowns) if unknown.region == region]
+        values = model.derivatives(points, [value_jet(problem, index) for index in own])
+        found[:, own] = torch.stack(moments(torch.stack(values), weights))
+    return found
 
 
 @torch.no_grad()
@@ -169,9 +176,10 @@ def compare(session: Session, first: Solved[Model], second: Solved[Field]) -> Co
     for name, formula in columns.items():
         costly = bool(formula.integrals and axes_read(problem, formula))
         groups.setdefault((regions_of_result(problem, formula), costly), []).append(name)
-    slices, reach = [], {}
+    slices = []
+    reach: dict[str, Tensor] = {}
     for pins in (every := parameter_slices(problem) + finest_slices(problem, cells)):
-        found = {}
+        found: dict[str, Tensor] = {}
         for (regions, costly), names in groups.items():
             most = INTEGRAL_POINTS if costly else max(MOST_POINTS // len(every), FEWEST_POINTS)
             points, weights = weighted_points(
@@ -179,12 +187,17 @@ def compare(session: Session, first: Solved[Model], second: Solved[Field]) -> Co
             )
             jets = [jet for name in names for jet in columns[name].jets]
             one, two = (Reading(problem, solved, points, jets) for solved in (first, second))
-            for name in names:
+            if plain := [name for name in names if is_unknown(columns[name])]:
+                values = [columns[name].jets[0] for name in plain]
+                figures, moves = compare_unknowns(values, one, two, weights, natural)
+                found.update(zip(plain, figures, strict=True))
+                reach.update(zip(plain, moves, strict=True))
+            for name in (name for name in names if name not in found):
                 own = scales if name in problem.outputs else natural
                 found[name], reach[name] = compare_column(columns[name], one, two, weights, own)
-                if axes_read(problem, columns[name]) - dict(pins).keys():
-                    found[name][2].clamp_(min=1e-300)  # flat, but only as far as is known
         figures = torch.stack([found[name] for name in columns]).T
+        varying = [bool(axes_read(problem, f) - dict(pins).keys()) for f in columns.values()]
+        figures[2, varying] = figures[2, varying].clamp(min=1e-300)  # flat only as far as is known
         slices.append(Accuracy(tuple(columns), *figures))
     accuracy = worst_slice(slices) if len(slices) > 1 else slices[0]
     sloped = [any(any(jet.orders) for jet in formula.jets) for formula in columns.values()]
@@ -249,6 +262,27 @@ class Reading:
         return apply_formula(self.problem, formula, self.points, self.inputs(formula, shifts)[0])
 
 
+def is_unknown(formula: Formula) -> bool:
+    return formula.function is torch.positive and bool(formula.jets)
+
+
+def compare_unknowns(
+    jets: Sequence[Jet], one: Reading, two: Reading, weights: Tensor, scales: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As `compare_column`, with a row for each of some unknowns' own values."""
+    values, others = (
+        torch.stack([reading.jets[jet] for jet in jets]).nan_to_num_(0.0, 0.0, 0.0)
+        for reading in (one, two)
+    )
+    gaps = (others - values).abs_().add_(values.abs(), alpha=EPSILON)
+    mean, spread = moments(values, weights / weights.sum())
+    unknowns, total = [jet.unknown for jet in jets], weights.sum().sqrt()
+    figures = scaled_norm(gaps, weights), mean.hypot(spread), spread, total * scales[unknowns]
+    reach = scales.new_zeros(len(jets), len(scales))
+    reach[range(len(jets)), unknowns] = total
+    return torch.stack(figures, dim=1), reach
+
+
 def compare_column(
     formula: Formula, one: Reading, two: Reading, weights: Tensor, scales: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -269,22 +303,26 @@ def compare_column(
     values, others = values.nan_to_num(0.0, 0.0, 0.0), others.nan_to_num(0.0, 0.0, 0.0)
     gaps = (others - values).abs().amax(dim=0)
     reach, natural = scales.new_zeros(len(scales), len(values)), torch.zeros_like(values)
-    for jet in formula.jets:
-        moved = slopes[jet].abs() * unit_reach(problem, jet)
-        reach[jet.unknown] += moved
-        steep = (slopes[jet] * known[jet]).abs().nan_to_num(0.0) * any(jet.orders)
+    for group in filter(None, (formula.jets[start::MOST_PROBES] for start in range(MOST_PROBES))):
+        steep, linear = torch.zeros_like(values), torch.zeros_like(values)
+        changes, lost = {}, {}
+        for jet in group:
+            moved = slopes[jet].abs() * unit_reach(problem, jet)
+            reach[jet.unknown] += moved
+            linear += moved * scales[jet.unknown]
+            steep += (slopes[jet] * known[jet]).abs().nan_to_num(0.0) * any(jet.orders)
+            changes[jet] = (scales[jet.unknown] * unit_reach(problem, jet)).copysign(slopes[jet])
+            lost[jet] = known[jet].abs() < ESTIMATE_SLACK * (known[jet] - two.jets[jet]).abs()
         # No more than a finite change gives: the logarithm of a tiny value is not itself tiny.
-        change = scales[jet.unknown] * unit_reach(problem, jet)
-        ends = [known | {jet: known[jet] + sign * change} for sign in (1, -1)]
+        ends = [known | {j: known[j] + sign * changes[j] for j in group} for sign in (1, -1)]
         secants = torch.stack([apply_formula(problem, formula, one.points, end) for end in ends])
         secant = (secants - values).abs().nan_to_num(0.0, 0.0).amax(dim=0)
-        natural += steep.maximum(secant.minimum(moved * scales[jet.unknown]))
+        natural += steep.maximum(secant.minimum(linear))
         # What cannot be told from zero may be any power of ten smaller.
-        lost = known[jet].abs() < ESTIMATE_SLACK * (known[jet] - two.jets[jet]).abs()
-        if lost.any():
-            vanished = known | {jet: known[jet].where(~lost, 0.0)}
+        if (any_lost := torch.stack(list(lost.values())).any(dim=0)).any():
+            vanished = known | {jet: known[jet].where(~lost[jet], 0.0) for jet in group}
             pole = apply_formula(problem, formula, one.points, vanished).isinf() & (weights > 0)
-            gaps = gaps.where(~(lost & pole), math.inf)
+            gaps = gaps.where(~(any_lost & pole), math.inf)
     for part, slope in slopes.items():  # a small difference of large numbers
         gaps += EPSILON * (slope * known[part]).abs().nan_to_num(0.0, 0.0)
     for integral, entry in integrals.items():

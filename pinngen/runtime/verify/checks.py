@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +24,8 @@ FEWEST_POINTS = 6
 LARGEST_PATCH = 300_000  # nodes
 FAST_PATH_TOLERANCE = 1e-8
 MOST_FACES = 16  # of one condition
+MOST_ALIKE = 4  # terms of one form, which share their code
+MOST_UNKNOWNS = 32  # whose fast path is checked: autograd takes a pass through all for each
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ class Subject:
     def given(self, formula: Any, kernel: Any) -> dict[Any, float]:
         """The normals, integrals and variables that a kernel takes as its first constants."""
         named = {*self.problem.constants, *(axis.name for axis in self.problem.axes), *formula.jets}
-        inputs = (entry for entry in formula.inputs if entry not in named)
+        inputs = (
+            entry for entry in formula.inputs if not (entry in named or isinstance(entry, float))
+        )
         return dict(zip(inputs, kernel.constants, strict=False))
 
     def integrand_term(self, formula: Any, kernel: Any) -> Any:
@@ -89,11 +94,17 @@ class Subject:
         return [name for name, kind in kinds if len(self.problem.axes) <= kind.most_axes]
 
     def chosen_terms(self, seed: int) -> list[int]:
-        """All of them, but of a condition on very many faces only some at random."""
-        faces: dict[str, list[int]] = {}
-        for index in np.random.default_rng(seed).permutation(len(self.terms)).tolist():
-            faces.setdefault(self.terms[index].name, []).append(index)
-        return sorted(index for same in faces.values() for index in same[:MOST_FACES])
+        """All of them, but only some at random of very many faces, or of terms of one form."""
+        order = np.random.default_rng(seed).permutation(len(self.terms)).tolist()
+        for kin, most in (
+            (attrgetter("name"), MOST_FACES),
+            (attrgetter("residual.function", "fixed"), MOST_ALIKE),
+        ):
+            groups: dict[object, list[int]] = {}
+            for index in order:
+                groups.setdefault(kin(self.terms[index]), []).append(index)
+            order = [index for same in groups.values() for index in same[:most]]
+        return sorted(order)
 
     def label(self, index: int) -> str:
         term = self.terms[index]
@@ -136,6 +147,8 @@ class Subject:
         model = kind_of_model.random(problem, torch.Generator().manual_seed(seed))
         formulas = [term.residual for term in self.terms] + list(problem.outputs.values())
         jets = list(dict.fromkeys(Jet(j.unknown, j.orders) for f in formulas for j in f.jets))
+        drawn = np.random.default_rng(seed).permutation(len(problem.unknowns))[:MOST_UNKNOWNS]
+        jets = [jet for jet in jets if jet.unknown in drawn]
         points = torch.from_numpy(self.box.sample(16, (), np.random.default_rng(seed)))
         heights = model(points).detach().abs().amax(dim=0)
         gaps = []
