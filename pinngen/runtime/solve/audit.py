@@ -196,8 +196,8 @@ class Evidence:
         return self.signs(family, scales, waves, change) == 0
 
     def signs(self, family: Family, scales: Tensor, waves: Array, change: Array) -> Array:
-        """Zero where each term could hold, were the unknowns changed by this share of their scales, in
-        waves of these numbers. On a switch, any mean of its two sides will do, as in sliding."""
+        """Zero where each term could hold, were the unknowns changed by this share of their scales
+        in waves of these numbers. On a switch, any mean of its sides will do, as in sliding."""
         known, sizes = family.intervals, scales.cpu().numpy()
         for entry in family.formula.inputs:
             radius: Array = 0.0

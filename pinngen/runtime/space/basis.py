@@ -1,7 +1,6 @@
 """Polynomial features on the reference segment [-1, 1]."""
 
 import math
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TypeAlias
 
@@ -126,27 +125,3 @@ def smooth_moments(counts: tuple[int, ...]) -> Reals:
         line *= np.sqrt(weights[:, None] / mean_squares(count // 2))
         table = np.kron(table, line).astype(np.float64)
     return table
-
-
-@dataclass(frozen=True)
-class Radau:
-    """Tables for the unit interval. They multiply rows of values at the nodes from the right."""
-
-    nodes: Reals  # the last is 1
-    integral: Reals  # to the integral from 0, at the nodes
-    fit: Reals  # to Legendre weights, with one spare degree
-    integral_fit: Reals  # to the Legendre weights of the integral
-
-
-@cache
-def radau(count: int) -> Radau:
-    polynomial = np.append(np.zeros(count - 1), [-1.0, 1.0])
-    roots = legendre.legroots(polynomial).real
-    roots -= legendre.legval(roots, polynomial) / legendre.legval(
-        roots, legendre.legder(polynomial)
-    )
-    roots[-1] = 1.0
-    fit = np.linalg.inv(legendre.legvander(roots, count - 1))
-    integral_fit = legendre.legint(fit, lbnd=-1) / 2
-    integral = legendre.legvander(roots, count) @ integral_fit
-    return Radau((roots + 1) / 2, integral.T, np.pad(fit, ((0, 1), (0, 0))).T, integral_fit.T)

@@ -15,7 +15,6 @@ from pinngen.runtime.methods.ode.algebra import DenseAlgebra
 from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, outcomes_of
 from pinngen.runtime.methods.ode.growth import is_tame
 from pinngen.runtime.methods.ode.polynomials import values_at
-from pinngen.runtime.methods.ode.radau import BOXES
 from pinngen.runtime.methods.ode.window import Window
 from pinngen.runtime.problem.boxes import Boxes, bound, sampled_range
 from pinngen.runtime.problem.intervals import Interval
@@ -23,6 +22,7 @@ from pinngen.runtime.problem.records import Input, Jet, Term, with_constants
 from pinngen.runtime.problem.survey import may_hide
 from pinngen.runtime.solve.unseen import find_unseen
 from pinngen.runtime.space.basis import Reals
+from pinngen.runtime.space.radau import BOXES
 
 FEW_STATES = 8  # their eigenvalues cost no more than a bound on them
 NEAR_LIMIT = 0.5  # a window that is this much of its limit is likely to be held by it soon

@@ -18,7 +18,6 @@ from pinngen.runtime.methods.ode.forks import repelling_node
 from pinngen.runtime.methods.ode.iteration import iterate
 from pinngen.runtime.methods.ode.lookout import Lookout, Solved
 from pinngen.runtime.methods.ode.polynomials import values_at
-from pinngen.runtime.methods.ode.radau import radau
 from pinngen.runtime.methods.ode.switching import (
     Guard,
     first_event,
@@ -29,6 +28,7 @@ from pinngen.runtime.methods.ode.switching import (
 from pinngen.runtime.methods.ode.window import Window, WindowModel
 from pinngen.runtime.solve.newton import NOISE_STEP, Iterate, newton
 from pinngen.runtime.space.basis import Reals, fitting_matrix, gauss_rule
+from pinngen.runtime.space.radau import radau
 
 MOST_WINDOWS = 1_000_000
 STRETCH = 16  # windows between reports and checkpoints

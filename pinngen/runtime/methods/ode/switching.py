@@ -9,9 +9,9 @@ import numpy as np
 from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Sliding, outcomes_of
 from pinngen.runtime.methods.ode.polynomials import slope_of, values_at, zeros_of
-from pinngen.runtime.methods.ode.radau import Radau
 from pinngen.runtime.methods.ode.window import Window
 from pinngen.runtime.space.basis import Reals
+from pinngen.runtime.space.radau import Radau
 
 PROBE = 1e-13  # the relative change of a level's inputs that shows how rounding moves it
 NOISE_MARGIN = 0.1  # of that change: some hundred roundings

@@ -13,9 +13,9 @@ import numpy as np
 
 from pinngen.runtime.control.accuracy import EPSILON
 from pinngen.runtime.methods.ode.equations.dynamics import Dynamics, Modes
-from pinngen.runtime.methods.ode.radau import integrals, radau
 from pinngen.runtime.solve.newton import LinearModel
 from pinngen.runtime.space.basis import Reals
+from pinngen.runtime.space.radau import integrals, radau
 
 ZERO = np.zeros(1)
 Solver: TypeAlias = Callable[[Reals], Reals]

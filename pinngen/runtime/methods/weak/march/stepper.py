@@ -19,7 +19,7 @@ from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.assembly.weak.tangent import Elements, Tangent
 from pinngen.runtime.assembly.weak.walls import Clock
 from pinngen.runtime.methods.weak.fields import blend, is_finite
-from pinngen.runtime.space.basis import radau
+from pinngen.runtime.space.radau import radau
 from pinngen.runtime.space.trees.tree import Array
 
 MOST_ITERATIONS = 16
@@ -45,19 +45,10 @@ class Scheme:
 def scheme_of(count: int) -> Scheme:
     table = radau(count)
     slopes = np.linalg.inv(table.integral.T)
-    rates, vectors = np.linalg.eig(slopes)
-    upper = rates.imag > 0
+    roots, into, back = table.modes
     fit = np.linalg.inv(legendre.legvander(np.append(-1, 2 * table.nodes - 1), count))
     stage_fit = np.pad(table.fit.T, ((0, 0), (1, 0)))
-    return Scheme(
-        table.nodes,
-        slopes,
-        rates[upper],
-        np.linalg.inv(vectors)[upper],
-        2 * vectors[:, upper],
-        fit,
-        stage_fit,
-    )
+    return Scheme(table.nodes, slopes, 1 / roots, into.T, back.T, fit, stage_fit)
 
 
 class Stepper:
