@@ -58,7 +58,7 @@ class Window:
         self.integrals = powers * self.gains[:, None, None]
         # Every row at the nodes, were the highest derivatives zero.
         series = np.concatenate((state, ZERO))[dynamics.series]
-        self.coasting = (series * self.gains[:-1]).dot(constants[:-1])
+        self.coasting: Reals = (series * self.gains[:-1]).dot(constants[:-1])
         self.spans = scales  # grows with the iterates, as an unknown may start from rest
 
     def lifted(self, point: Reals) -> Reals:
