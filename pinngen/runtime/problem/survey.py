@@ -145,19 +145,20 @@ def find_spots(
     pending = Spots(cells.lows, cells.highs, cells.spacing, numbers, zeros, zeros, 0 * numbers)
     bits = np.array([axis_bit(axis) for axis in range(len(problem.axes))])
     finest = np.array([16 * NARROWEST * max(-axis.low, axis.high) for axis in problem.axes])
-    # A source that is only added hides as much whatever the unknowns are.
-    added = not by_state and is_bounded_alone(problem, formula, cells)
     settled: list[Spots] = []
-    least = None
+    least, jets = None, formula.jets
     while len(pending):
         count = lattice_count(pending, len(term.free)) if by_state else 3
-        ranges = jet_ranges(problem, provider, () if added else formula.jets, pending, count, like)
+        ranges = jet_ranges(problem, provider, jets, pending, count, like)
         found = bound(problem, formula, pending, ranges)
         sharp = (np.broadcast_to(found.sharp, len(pending))[:, None] & bits) != 0
         hidden = np.where(sharp.any(axis=1), np.nan_to_num(found.hidden, nan=math.inf), 0.0)
         if least is None:
             if not hidden.any():
                 return None
+            # A source that is only added hides as much whatever the unknowns are.
+            if not by_state and np.all(bound(problem, formula, cells, {}).hidden == found.hidden):
+                jets = ()
             least = np.zeros(len(cells))
             least[hidden > 0] = negligible(cells[hidden > 0])
         lost = ((pending.widths <= 1.01 * pending.spacing) | ~sharp).all(axis=1)
@@ -177,12 +178,6 @@ def find_spots(
         room -= len(pending)
     spots = Spots.joined([*settled, pending[:0]])
     return spots if len(spots) else None
-
-
-def is_bounded_alone(problem: Problem, formula: Formula, cells: Boxes) -> bool:
-    """Whether what could hide in each cell has a bound that needs none on the unknowns."""
-    hidden = bound(problem, formula, cells, {}).hidden
-    return hidden is not None and bool(np.isfinite(hidden).all())
 
 
 def only_loose_bounds(

@@ -99,6 +99,13 @@ def test_modes_solve(solve_exactly, name, tolerance):
     assert "Fourier" in solve_exactly(SOLVED[name], tolerance).summary["method"]
 
 
+def test_roundings_of_the_initial_values_that_outgrow_a_seed_are_in_the_estimate(solve):
+    equation = "u_t = -2*u_xx/256 - u_xxxx/256^2"
+    keys = spec(equation, "u(x, 0) = 1 + 1e-9*cos(8*x)", "1 + 1e-9*exp(7*t/16)*cos(8*x)", end=25)
+    summary = solve(keys, tolerance=3e-2).summary
+    assert summary["error_against_exact"] < 10 * summary["errors"]["u"]["absolute"]
+
+
 def test_a_switch_in_time_and_outputs(solve_to):
     outputs = {"bend": "u_xx", "energy": "integral(u^2, x, 0, 2*pi)"}
     keys = HEAT | {"equations": "u_t = u_xx + (cos(2*x) if t > 0.4 else 0)", "outputs": outputs}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -54,15 +54,12 @@ class March:
         self.now, self.track = self.along.low, Track(aim.width)
         self.history: Tensor | None = None  # of N, at the pace's spacing
         self.work = self.rate_of_work = 0.0  # so far, and lately for each unit of time
-        start = Start.sampled(session, equations, aim.tail, aim.scales, aim.least_sizes)
+        start = Start.sampled(session, equations, aim.tail, aim.scales, aim.least_sizes, aim.offset)
         self.start: Start | None = start  # until a window is done
         self.least = tuple(map(max, aim.least_sizes, start.seeded_sizes()))
         needed = (size_for(spectrum, aim.tail) for spectrum in start.spectra)
         self.first_sizes = tuple(map(max, self.least, aim.first_sizes, needed))
-        # The offsets along the axes differ, or a diagonal would keep its symmetry.
-        axes = enumerate(start.grid.axes, 1)
-        origin = tuple(axis.low + aim.offset * math.sqrt(n) % 1 * axis.length for n, axis in axes)
-        self.use(replace(start.grid, sizes=self.first_sizes, origin=origin))
+        self.use(start.grid.with_sizes(self.first_sizes))
         system, rest, values = self.system, self.room[0][0], self.room[1][0]
         self.state = system.from_states(start.on(self.grid))
         system.write_unknowns(self.state, system.explicit(self.state, self.now, rest), values)
@@ -153,7 +150,9 @@ class March:
             if (roughness := span.tail(aim.target * scales)) <= 1:
                 if self.system.unmet(window.state, window.parts) > ESTIMATE_SLACK * aim.target:
                     raise UnsuitedError(f"a constraint is not met at {self.position}")
-                self.pace = pace.after_success(window, roughness, cut=window.steps < count)
+                self.pace = pace.after_success(
+                    window, roughness, window.steps < count, aim.longest_step
+                )
                 self.track.add(span, STORED_SHARE * aim.target * scales, self.now not in aim.stops)
                 self.now, self.state, self.spreads, self.start = end, window.state, spreads, None
                 self.history = None if end == stop else window.history.clone()

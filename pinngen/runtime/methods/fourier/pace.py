@@ -62,12 +62,14 @@ class Pace:
     def after_roughness(self, step: float, roughness: float, steps: int) -> "Pace":
         return self.shortened(step, room(roughness, fitted_degree(steps) - 1))
 
-    def after_success(self, window: Window, roughness: float, cut: bool) -> "Pace":
+    def after_success(self, window: Window, roughness: float, cut: bool, longest: float) -> "Pace":
         """`cut`: a step failed after enough of them for a window."""
         step, own, rows = window.rule.step, window.rule.order, len(window.history)
         orders = range(max(own - 1, LOWEST_ORDER), min(own + 1, HIGHEST_ORDER, rows - 2) + 1)
         rooms = {order: room(window.error_at(order), order + 1) for order in orders}
         order = max(rooms, key=lambda order: rooms[order] / HIGHER_ORDER_COST**order)
+        if rooms[own] * step > longest:  # the step is held back for a wave too faint to show
+            order = max(order, own)
         calm = 0 if cut else min(self.calm + 1, 100)
         ceiling = BELOW_FAILURE * step if cut else FORGETTING**calm * self.ceiling
         wanted = min(rooms[order], room(roughness, fitted_degree(window.steps) - 1), ceiling / step)

@@ -47,6 +47,7 @@ MARGIN, LOST_FACTOR = 0.4, 1e-3  # on the target that an estimate suggests; if i
 # the second from a problem that is too sensitive.
 GROWN, AMPLIFIED = 10.0, 1e4
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples give each march an offset unlike the others'
+GROWTH_POWER = 1 / 9  # of the target: the powers of e that a wave may gain in one step
 SAME_STOP = 1e-11  # of the horizon: between closer ones, float64 has no room for a window
 LOOKS = 0.0, 0.1, 0.4, 0.8  # shares of the horizon, at which to look for waves that may grow
 MOST_LOOKS_CLOSER = 6  # marches, for features that the last one did not see
@@ -154,7 +155,7 @@ class Marches(Adaptive):
     def march(self, target: float) -> FourierModel:
         session, self.count = self.session, self.count + 1
         # So that a faint wave's growth is followed as closely as the rest.
-        longest = 2 * target ** (1 / 6) / self.fastest if self.fastest else math.inf
+        longest = target**GROWTH_POWER / self.fastest if self.fastest else math.inf
         aim = Aim(
             target,
             max(CHEAP_TAIL * target, FINEST / 2) if self.cheap else target,

@@ -1,7 +1,8 @@
 """The modes of the initial values, from a grid much finer than the march will need."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -41,8 +42,12 @@ class Start:
         allowed: float,
         most_scales: Sequence[float],
         least: Sequence[int],
+        offset: float = 0.0,
     ) -> "Start":
-        """Finely enough to show a tail below the `allowed` one, and beyond the `least` sizes."""
+        """Finely enough to show a tail below the `allowed` one, and beyond the `least` sizes.
+
+        Grids with another `offset` have other roundings, which an instability may bring out.
+        """
         scales = session.scales.scale.minimum(session.scales.scale.new_tensor(most_scales))
         scales = scales.maximum(ROUNDING / allowed * session.scales.offset.abs())
         problem, time = equations.problem, equations.axis
@@ -55,8 +60,10 @@ class Start:
         ]
         horizon = problem.axes[time].length
         units = torch.stack([scales[unknown] / horizon**n for unknown, n in equations.states])
+        # The offsets along the axes differ, or a diagonal would keep its symmetry.
+        origin = tuple(a.low + offset * math.sqrt(n) % 1 * a.length for n, a in enumerate(axes, 1))
         while True:
-            grid = Grid(axes, tuple(sizes), tuple(axis.low for axis in axes), scales.device)
+            grid = Grid(axes, tuple(sizes), origin, scales.device)
             session.budget.check_clock()
             session.budget.afford(8 * len(terms) * grid.points)
             places = {axis.name: line for axis, line in zip(axes, grid.coordinates(), strict=True)}
@@ -88,8 +95,7 @@ class Start:
         return found
 
     def on(self, grid: Grid) -> Tensor:
-        own = replace(grid, origin=self.grid.origin)
-        return own.taken_from(self.grid, self.modes) * own.phases(grid.origin)
+        return grid.taken_from(self.grid, self.modes)
 
 
 def reaches(grid: Grid, equations: Equations) -> Tensor:
