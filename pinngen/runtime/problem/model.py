@@ -25,6 +25,7 @@ class Model(nn.Module, ABC):
 
     kind: ClassVar[str]  # its name in a stored run
     weak: ClassVar[bool] = False  # it meets the equations in the mean, and not point by point
+    roughness = 0.0  # the relative size of its jumps from cell to cell
     most_axes: ClassVar[float] = math.inf  # with more, not even the smallest instance would fit
 
     def __init_subclass__(cls, kind: str = "") -> None:
@@ -90,4 +91,4 @@ def following(problem: Problem, model: Model) -> Problem:
         kept = starts[1:][np.diff(along // CELLS_PER_PANEL, prepend=0)[:-1] > 0]
         jumps = starts[1:][abs(np.diff(np.log(finest))) > np.log(CELLS_PER_PANEL)]
         axes.append(replace(axis, breaks=tuple(sorted({*axis.breaks, *kept, *jumps}))))
-    return replace(problem, axes=tuple(axes))
+    return replace(problem, axes=tuple(axes), roughness=model.roughness)

@@ -173,6 +173,7 @@ class Cubature:
     def over(self, axis: int, rows: Tensor, start: Tensor, end: Tensor) -> Integrated:
         count, tolerance, _ = EFFORT[len(self.integral.variables)]
         tolerance = max(tolerance, 100 * torch.finfo(rows.dtype).eps)  # no rule beats rounding
+        tolerance = max(tolerance, self.problem.roughness)
         nodes, weights, highest = map(rows.new_tensor, crowded_rule(count))
         owner, low, high = self.panels(axis, rows, start.minimum(end), start.maximum(end))
         totals = [rows.new_zeros(len(rows)) for _ in Integrated._fields]

@@ -237,6 +237,7 @@ class Problem:
     coordinates: str = "cartesian"  # or polar, cylindrical or spherical
     derived: Mapping[str, Formula] = field(default_factory=dict)  # constants, from earlier ones
     parts: Mapping[str, Formula] = field(default_factory=dict)  # of the equations, that rungs name
+    roughness: float = 0.0  # of the model that is read: no integral need be finer, relatively
     placing: tuple[str, ...] = ()  # the constants on which a bound, a shape or a place depends
     # Tensors that formulas take in place of some constants, so that gradients reach them.
     live_constants: Mapping[str, Tensor] = field(default_factory=dict)

@@ -83,6 +83,7 @@ def objections(
         cells,
         scales,
         session.options.tolerance,
+        model.weak,
     )
     yield Objection(unseen.error, "A narrow feature or a switch is not resolved.")
     # In time, or at an eigenvalue, a solution may rightly outgrow all that drives it.

@@ -25,8 +25,9 @@ def confirmed(session: Session, candidate: Candidate, before: Candidate | None) 
         factors = factors.where(accuracy.error > FADED * earlier, 1.0)
         raised = accuracy.at_least(moved.minimum(factors * accuracy.error))
     else:
-        earlier, raised = accuracy.error, accuracy
-    unproven = (accuracy.own > SURELY_FINITE) & (accuracy.error > CONVERGING * earlier)
+        earlier, moved, raised = accuracy.error, accuracy.error, accuracy
+    growing = (accuracy.error > CONVERGING * earlier) | (CONVERGING * moved > earlier)
+    unproven = (accuracy.own > SURELY_FINITE) & growing
     for index, name in enumerate(accuracy.names):
         integrals = outputs[name].integrals if name in outputs else ()
         unproven[index] &= any(any(j.orders) for entry in integrals for j in entry.integrand.jets)

@@ -1,5 +1,7 @@
 """The error from features too narrow for a model's points, and where to cut to bring them in."""
 
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +15,7 @@ from pinngen.runtime.problem.boxes import Boxes, all_pairings, bound, sample_jet
 from pinngen.runtime.problem.formulas import Provider, linearise, take_jets
 from pinngen.runtime.problem.intervals import Array, Interval, product
 from pinngen.runtime.problem.quadrature import evaluate
-from pinngen.runtime.problem.records import Input, Problem, Term, unit_reach
+from pinngen.runtime.problem.records import Input, Jet, Problem, Term, unit_reach
 from pinngen.runtime.problem.survey import MOST_SURVEY_BOXES, Spots, find_spots, may_hide
 
 NEGLIGIBLE_SHARE = 1e-3  # of the error allowed, for one box
@@ -35,11 +37,23 @@ class Unseen:
 
 @torch.no_grad()
 def find_unseen(
-    problem: Problem, provider: Provider, cells: Boxes, scales: Tensor, allowed: float
+    problem: Problem,
+    provider: Provider,
+    every: Boxes,
+    scales: Tensor,
+    allowed: float,
+    weak: bool = False,
 ) -> Unseen:
     """Cuts are given for the cells that hold most of an error above the `allowed` one."""
-    found, total = [], 0.0
-    for term in problem.terms:
+    found, total, views = [], 0.0, [(every, provider)]
+    if weak and problem.coordinates != "cartesian":
+        # The metric's poles are weighted out of a weak form, and hide nothing.
+        ends = np.delete([every.lows, every.highs], [] if problem.time is None else problem.time, 2)
+        on_axis = ((ends[0] == 0) | (ends[1] == math.pi)).any(axis=1)
+        views = [(every[~on_axis], provider), (every[on_axis], partial(without_slopes, provider))]
+    for term, (cells, viewer) in itertools.product(problem.terms, views):
+        if not len(cells):
+            continue
         own = (
             cells.on_place(problem, term)[0] if term.free and term.kind != "penalty" else cells[:0]
         )
@@ -51,7 +65,7 @@ def find_unseen(
 
         points = (own.widths / own.spacing).clip(min=1).prod(axis=1).sum()
         room = int(np.clip(points / POINTS_PER_BOX, MOST_SURVEY_BOXES, MOST_BOXES_OF_ALL))
-        if spots := find_spots(problem, term, provider, own, scales, negligible, room):
+        if spots := find_spots(problem, term, viewer, own, scales, negligible, room):
             numbers, rows = np.unique(spots.cells, return_inverse=True)
             plain, excess, doubts = unseen_masses(problem, term, provider, spots, own, scales)
             gains = gain(own[numbers])
@@ -73,6 +87,11 @@ def find_unseen(
                 cuts[axis].add(at)
                 places.append((np.median(here.lows + here.widths / 2, axis=0), axis, at))
     return Unseen(total, tuple(map(frozenset, cuts)), tuple(places))
+
+
+def without_slopes(provider: Provider, points: Tensor, jets: Sequence[Jet]) -> list[Tensor]:
+    pairs = zip(jets, provider(points, jets), strict=True)
+    return [0 * values if any(jet.orders) else values for jet, values in pairs]
 
 
 def slides(

@@ -10,13 +10,15 @@ from pinngen.runtime.assembly.weak.space import Space
 from pinngen.runtime.space.trees.polynomials import exponents
 from pinngen.runtime.space.trees.tree import Array
 
+LONGEST_SERIES = 3.0  # a decay that seems slower is as often noise
+
 
 @dataclass(frozen=True)
 class Tails:
     """For each piece, against the fields' scales."""
 
     top: Array  # the part of the domain's mean square that lies in the highest degree
-    following: Array  # what the next degree should hold, by those below it
+    following: Array  # what all higher degrees should hold, by those below them
     decay: Array  # with each degree
     along: Array  # (pieces, axes): how the two highest degrees are shared among the axes
     leaning: Array  # the same: towards which end they lie, from -1 to 1
@@ -51,13 +53,25 @@ class Tails:
 
 
 def extrapolated(shells: Array) -> tuple[Array, Array]:
-    """From the squares in the four highest degrees: those of the next, and the decay with each.
+    """From the squares in the four highest degrees: those of all higher, and the decay with each.
     A symmetry may empty every other degree."""
     top, second, third, fourth = shells + 1e-300
     # Below the fourth degree there is only the slope to compare with, which says little.
     ratio = np.where(fourth > 1e-300, (top + second) / (third + fourth), (top / second) ** 2)
     decay = np.minimum(ratio, 1.0) ** 0.25
-    return np.maximum(top * decay**2, second * decay**4), decay
+    return np.maximum(top * decay**2, second * decay**4) * (1 + series_sum(decay**2)), decay
+
+
+def series_sum(ratio: Array) -> Array:
+    """Of all the terms of a geometric series after a first of one."""
+    return np.asarray(np.minimum(ratio / (1.001 - ratio), LONGEST_SERIES))
+
+
+def remainder(space: Space, weights: Tensor, decay: Array) -> Tensor:
+    """What the degrees beyond each piece's own may add up to, in the shape of its two highest."""
+    (degrees, tops), ratio = space.weight_degrees, np.pad(decay[space.piece_of_weight], space.rest)
+    below = tops - degrees - np.equal(space.shape.form.roles, "multiplier")[:, None]
+    return weights * space.tensor(series_sum(ratio) * ((below == 0) + (below == 1) * ratio))
 
 
 @cache

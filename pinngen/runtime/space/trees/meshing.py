@@ -20,7 +20,8 @@ SMALLEST = 1e-8  # of the domain: a cell is wider than the probes that find its 
 FIRST_CELLS = {2: 8, 3: 8}  # at least, by the number of axes
 LONGEST_CELL = 2.5  # against its width, while the first cells are few
 MOST_FIRST_CELLS = 48  # that are made to even out their shape
-FOLLOWING_ROUNDS = {2: 40, 3: 30}  # of halving cells in which a surface turns too far
+FOLLOWING_ROUNDS = {2: 44, 3: 45}  # of halving cells in which a surface turns too far
+FOLLOWED_SLOPE = 0.02  # of its greatest in a cell: the least slope of a surface along some axis
 MOST_FOLLOWING_CELLS = 20_000
 RESOLVING_ROUNDS, MOST_RESOLVING_CELLS = 7, 1500
 GRADING = {2: 0.5, 3: 0.25}  # of a cell, towards a singular corner
@@ -97,7 +98,9 @@ def following_surfaces(shape: Shape, tree: Tree) -> Tree:
         rows, slots = np.nonzero(curves & changing_sign(survey.polynomials))
         if not len(rows) or len(tree.cells) > MOST_FOLLOWING_CELLS:
             break
-        fine, _, axis = outlook(survey.polynomials[rows, slots, None], -1e-9, upright=False)
+        fine, _, axis = outlook(
+            survey.polynomials[rows, slots, None], FOLLOWED_SLOPE, upright=False
+        )
         fine |= tree.widths[cells[rows], axis] < 100 * SMALLEST * shape.lengths[axis]
         chosen, first = np.unique(rows[~fine], return_index=True)
         if not len(chosen):

@@ -4,8 +4,9 @@ In time it is a sequence of epochs, each with a tree of its own. An epoch has a 
 and a polynomial in each window of time for the amplitude of each.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from pinngen.runtime.space.trees.tree import NONE, Array, Tree
 NUDGES = 3e-10, 3 * FACE_SLACK
 NEAR_BOX = 0.2  # of a piece's box, that its Gauss points may have left out
 GATHERED = 1 << 20  # weights, for a chunk of points
-MOST_SLABS = 24  # of time, in `cells`
+MOST_SLABS = 16  # of time, for the `cells` of an epoch
 
 
 @dataclass(frozen=True)
@@ -209,9 +210,9 @@ class Tables(nn.Module):
 class TreeModel(Model, kind="TreeModel"):
     weak = True
 
-    def __init__(self, problem: Problem, epochs: Sequence[Epoch]) -> None:
+    def __init__(self, problem: Problem, epochs: Sequence[Epoch], roughness: float = 0.0) -> None:
         super().__init__()
-        self.epochs, self.tables = epochs, Tables(problem, epochs)
+        self.epochs, self.tables, self.roughness = epochs, Tables(problem, epochs), roughness
 
     def forward(self, points: Tensor) -> Tensor:
         unknowns = range(self.tables.shapes.shape[2] * self.tables.regions)
@@ -266,11 +267,7 @@ class TreeModel(Model, kind="TreeModel"):
 
     def cells(self, problem: Problem) -> Boxes:
         parts, time = [], problem.time
-        # Many epochs are shown by a few of them, each of which stands for the time up to the next.
-        shown = self.epochs[:: -(-len(self.epochs) // MOST_SLABS)]
-        for epoch, end in zip(
-            shown, [*(e.edges[0] for e in shown[1:]), self.epochs[-1].edges[-1]], strict=True
-        ):
+        for epoch in self.epochs:
             nodes, regions = np.nonzero(epoch.piece_in != NONE)
             pieces = epoch.piece_in[nodes, regions]
             kept = ~np.isin(pieces, epoch.hidden)
@@ -284,27 +281,17 @@ class TreeModel(Model, kind="TreeModel"):
             columns = lows, highs, (epoch.widths / (epoch.degree[:, None] + 1))[pieces]
             if time is None:
                 return Boxes(*columns)
-            step = -(-(len(epoch.edges) - 1) * len(shown) // MOST_SLABS)
-            for first in range(0, len(epoch.edges) - 1, step):
-                edges = epoch.edges[first : first + step + 1]
-                last = end if edges[-1] == epoch.edges[-1] else edges[-1]
-                along = edges[0], last, np.diff(edges).mean() / epoch.amplitudes.shape[1]
-                parts.append(
-                    Boxes(
-                        *(
-                            np.insert(c, time, a, axis=1)
-                            for c, a in zip(columns, along, strict=True)
-                        )
-                    )
-                )
+            for along in slabs(epoch.edges, epoch.amplitudes.shape[1] - 1):
+                pairs = zip(columns, along, strict=True)
+                parts.append(Boxes(*(np.insert(column, time, at, axis=1) for column, at in pairs)))
         return Boxes.joined(parts)
 
     def record(self) -> dict[str, Any]:
-        return {"epochs": list(map(stored_epoch, self.epochs))}
+        return {"epochs": list(map(stored_epoch, self.epochs)), "roughness": float(self.roughness)}
 
     @classmethod
     def restore(cls, problem: Problem, record: Mapping[str, Any]) -> Self:
-        return cls(problem, list(map(restored_epoch, record["epochs"])))
+        return cls(problem, list(map(restored_epoch, record["epochs"])), record["roughness"])
 
     @classmethod
     def random(cls, problem: Problem, generator: torch.Generator) -> Self:
@@ -340,6 +327,16 @@ class TreeModel(Model, kind="TreeModel"):
                 )
             ],
         )
+
+
+def slabs(edges: Array, nodes: int) -> Iterator[tuple[float, float, float]]:
+    """Runs of windows of about one length: their ends, and the widest gap between their nodes."""
+    lengths = np.diff(edges)
+    octaves = np.log2(lengths.max() / lengths).astype(int)
+    while len(ends := np.flatnonzero(np.diff(octaves)) + 1) >= MOST_SLABS:
+        octaves //= 2
+    for first, last in pairwise([0, *ends, len(lengths)]):
+        yield edges[first], edges[last], lengths[first:last].max() * np.pi / 2 / max(nodes, 2)
 
 
 def stored_epoch(epoch: Epoch) -> dict[str, Any]:

@@ -111,6 +111,7 @@ class Marches(Adaptive):
             raise
         march.stepper, remesher.seen = None, None
         self.done = [*self.done[-1:], (march, model := self.model_of(march.epochs))]
+        model.roughness = target / 10
         self.survey(model, target)
 
     def survey(self, model: TreeModel, target: float) -> None:
@@ -118,7 +119,9 @@ class Marches(Adaptive):
         cells = model.cells(self.problem)
         scales = measured_scales(self.session, model, cells)
         self.floors = scales.view(self.shape.fields, -1).amax(dim=1)
-        self.unseen = find_unseen(self.problem, model.derivatives, cells, scales, target / LOOSER)
+        self.unseen = find_unseen(
+            self.problem, model.derivatives, cells, scales, target / LOOSER, weak=True
+        )
         self.missed = self.unseen.error * scales
         self.stops |= self.unseen.cuts[self.time]
         axes = self.shape.axes

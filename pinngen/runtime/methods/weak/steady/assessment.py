@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from pinngen.runtime.solve.estimate import LEAST_SHARE
 from pinngen.runtime.space.trees.tree import Array
 
 SOFT_SHARE = 0.5  # of the distance to a softer shadow; the truth lies between the two, or near
+MOST_SHORTFALL, SPREADING = 6.0, 0.5  # the second: caused against held error, at a singularity
 ROUNDED_AWAY = 1e-3  # of a response: more rounding than this means a singular matrix
 
 
@@ -36,10 +37,12 @@ class Assessment:
     error: float
     leftover: Tensor  # of iteration and rounding, in each field
     floor: float  # the error that the shadow may share
+    imbalance: float  # of sources and fluxes, where a level is free
     squares: Array  # of the error that each piece holds
     caused: Array  # the error that each causes elsewhere
     doubt: float  # the shadow's distance for an arbitrary source
     unique: bool  # no other solution lies close by
+    factor: float = 1.0  # by which it has been calibrated
 
     @classmethod
     def of(
@@ -82,11 +85,30 @@ class Assessment:
             share,
             max(share * distance, floor),
             equations.sizes(model.solve(model.residual(point), 0.1) * counted),
-            floor + (0.0 if typical is None else model.imbalance(point, typical)),
+            floor,
+            0.0 if typical is None else model.imbalance(point, typical),
             np.maximum(shadow.own * (decay * distance) ** 2, following),
             (shadow.blame - shadow.own).clip(0) * max(share * distance, target * (not unique)),
             shadow.doubt,
             unique,
+        )
+
+    @property
+    def raw_error(self) -> float:
+        return self.error / self.factor + 1e-300
+
+    def calibrated(self, shortfall: float) -> Self:
+        """By as much as the last estimate proved too low, this may be. A strong singularity fades
+        so slowly that the shadow shares most of its error."""
+        factor = min(max(shortfall, 1.0), MOST_SHORTFALL)
+        if self.caused.sum() < SPREADING * self.floor:
+            return self
+        return replace(
+            self,
+            share=factor * self.share,
+            error=factor * self.error,
+            caused=factor * self.caused,
+            factor=factor,
         )
 
     def record(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pinngen.runtime.assembly.weak.integrands import Integrands
 from pinngen.runtime.assembly.weak.space import Space
 from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.control.session import Candidate, Session
-from pinngen.runtime.control.stops import Ending
+from pinngen.runtime.control.stops import EndedError, Ending, Stop
 from pinngen.runtime.methods.weak.climbing import AT_A_JUMP, climb_weakly, describe_tree, given_data
 from pinngen.runtime.methods.weak.fields import steady_model, transferred
 from pinngen.runtime.methods.weak.marking import Marking, excesses
@@ -18,9 +18,9 @@ from pinngen.runtime.methods.weak.steady.assessment import Assessment
 from pinngen.runtime.methods.weak.steady.search import Search
 from pinngen.runtime.methods.weak.steady.shadow import MOST_DOUBT
 from pinngen.runtime.methods.weak.steady.stationary import Stationary
-from pinngen.runtime.methods.weak.tails import Tails
+from pinngen.runtime.methods.weak.tails import Tails, remainder
 from pinngen.runtime.solve.discrete import FINEST_TARGET
-from pinngen.runtime.solve.driver import Adaptive, Round
+from pinngen.runtime.solve.driver import CHEAP_WORK, FEW_DIGITS, Adaptive, Round
 from pinngen.runtime.solve.estimate import Twin, compare
 from pinngen.runtime.solve.unseen import find_unseen
 from pinngen.runtime.space.trees.meshing import cut_at, resolving
@@ -31,7 +31,9 @@ from pinngen.runtime.space.trees.tree import Tree
 AIM = 0.5  # of the tolerance
 MOST_GAIN = {2: 300.0, 3: 30.0}  # that one round aims at, since predictions fail beyond it
 LEAST_GAIN, DOUBTING_GAIN = 2.0, 10.0
+SLOPE_MARGIN = 2.0  # each higher degree is steeper than the last
 NEWTON_MARGIN = 30.0
+ROUNDED_BALANCE, SAME_IMBALANCE = 1e-10, 0.02
 MOST_DOUBTS = 4  # rounds with an accurate solution, but an unresolved response
 
 
@@ -54,7 +56,7 @@ class WeakRefinement(Adaptive):
         self.search, self.most_gain = Search(session, self.marking), MOST_GAIN[len(self.shape.axes)]
         tree, data = self.marking.first_tree(), given_data(session, self.shape)
         self.tree = resolving(self.shape, tree, *data, math.sqrt(self.target))
-        self.error, self.gain, self.doubts = math.inf, 1.0, 0
+        self.error, self.gain, self.doubts, self.imbalance = math.inf, 1.0, 0, 0.0
 
     def assessed(self) -> tuple[Space, Assessment]:
         session, before = self.session, self.found if self.error < math.inf else None
@@ -62,17 +64,18 @@ class WeakRefinement(Adaptive):
         equations = Stationary(
             WeakSystem(self.integrands, self.tree, scales, session.budget), scales
         )
-        near = None
-        if before and not self.search.linear:
-            near = equations.system.completed(
-                transferred(self.space, before.point, equations.space)
-            )
+        inner = before and transferred(self.space, before.point, equations.space)
+        near = None if inner is None or self.search.linear else equations.system.completed(inner)
         precision = max(self.target, min(self.error, 1.0) / self.most_gain) / NEWTON_MARGIN
         iterate = self.search.solve(equations, near, precision)
         found = Assessment.of(
             session, iterate.model, iterate.point, self.target, bool(before and before.unique)
         )
-        return iterate.model.equations.space, found
+        space = iterate.model.equations.space
+        if before and inner is not None and space is equations.space:
+            change = (found.point[:, : space.inner] - inner) * iterate.model.moving[:, None]
+            found = found.calibrated(equations.length(change) / before.raw_error)
+        return space, found
 
     def solve(self) -> Round:
         session = self.session
@@ -86,21 +89,34 @@ class WeakRefinement(Adaptive):
             session.remember(key, **own, warnings=self.search.warnings, work=session.budget.work)
         found = self.found
         self.model = steady_model(self.space, found.point, found.hidden)
+        self.model.roughness = min(found.error, self.target) / 10
         cells, scales = (
             self.model.cells(self.problem),
             found.scales.repeat_interleave(self.shape.regions),
         )
         allowed = max(self.target, found.error / 10)
-        self.unseen = find_unseen(self.problem, self.model.derivatives, cells, scales, allowed)
+        self.unseen = find_unseen(
+            self.problem, self.model.derivatives, cells, scales, allowed, weak=True
+        )
         self.error = max(found.error, self.unseen.error)
+        self.check_balance()
         session.report("elements", describe_tree(self.space))
         self.doubts += not found.unique and self.error < DOUBTING_GAIN * self.target
         singular = not found.unique and found.doubt < MOST_DOUBT
         if singular or self.doubts > MOST_DOUBTS or not self.error < math.inf:
             raise UnsuitedError
         return Round(
-            max(self.error, found.doubt / 10), found.unique and AIM * self.error < self.target
+            max(self.error, found.doubt / 10),
+            found.unique and not self.unbalanced and AIM * self.error < self.target,
         )
+
+    def check_balance(self) -> None:
+        """Quadrature leaves far less than the error, and something else on each tree."""
+        before, imbalance = self.imbalance, self.found.imbalance
+        self.imbalance = imbalance if imbalance > self.error**2 / 100 + ROUNDED_BALANCE else 0.0
+        if abs(self.imbalance - before) < SAME_IMBALANCE * before:
+            raise EndedError(Stop.NO_SOLUTION())
+        self.unbalanced = bool(self.imbalance) and not before
 
     def judge(self) -> Candidate:
         found = self.found
@@ -110,23 +126,38 @@ class WeakRefinement(Adaptive):
             comparison.sloped, max(2 * found.share, 1.0)
         )
         floor = (
-            found.leftover + found.floor + self.unseen.error + (not found.unique)
+            found.leftover
+            + found.floor
+            + found.imbalance
+            + self.unseen.error
+            + (not found.unique or self.unbalanced)
         ) * found.scales
         accuracy = replace(comparison.accuracy, error=shares * comparison.accuracy.error)
         accuracy = accuracy.at_least(
             comparison.reached(floor.repeat_interleave(self.shape.regions))
         )
+        if comparison.sloped.any():  # the shadow's slopes are cut off at the same degree
+            decay = Tails.of(self.space, found.point, found.scales).decay
+            further = steady_model(
+                self.space, found.point + SLOPE_MARGIN * remainder(self.space, found.point, decay)
+            )
+            cut_off = compare(self.session, Twin(self.model, {}), Twin(further, {})).accuracy.error
+            accuracy = accuracy.at_least(cut_off * comparison.sloped)
         warnings = [*(self.search.warnings or ()), *[AT_A_JUMP] * bool(len(found.hidden))]
         method = f"spectral elements on {describe_tree(self.space)}"
         return Candidate(self.model, accuracy, method, {"warnings": warnings})
 
+    def accepts(self, candidate: Candidate) -> bool:
+        """Nothing has confirmed the estimate of a first round."""
+        return self.gain > 1 or self.error < FEW_DIGITS or self.session.budget.work > CHEAP_WORK
+
     def refine(self, excess: float | None) -> bool:
         found = self.found
-        if excess and found.unique:
+        if excess and excess > 1 and found.unique:
             self.target = max(min(self.target, AIM * self.error / excess), FINEST_TARGET)
         if found.unique and float(found.leftover.max()) > self.error:
             return False
-        least = LEAST_GAIN if found.unique else DOUBTING_GAIN
+        least = LEAST_GAIN if found.unique and self.gain > 1 else DOUBTING_GAIN
         return self.aim_at(min(max(self.error / self.target, least), self.most_gain))
 
     def aim_at(self, gain: float) -> bool:
