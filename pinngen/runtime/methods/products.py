@@ -13,10 +13,13 @@ from pinngen.runtime.control.accuracy import yardsticks
 from pinngen.runtime.control.budget import TooLargeError
 from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
-from pinngen.runtime.problem.formulas import pinned
+from pinngen.runtime.problem.boxes import Boxes
+from pinngen.runtime.problem.formulas import flat_provider, pinned
 from pinngen.runtime.problem.linearity import is_linear
+from pinngen.runtime.problem.model import SMOOTH_POINTS
 from pinngen.runtime.problem.records import Jet, Pins, Term, start_of_time
 from pinngen.runtime.problem.sampling import crowded_points, restrict_to_term
+from pinngen.runtime.problem.survey import find_spots
 from pinngen.runtime.solve.discrete import Physics, journaled_newton
 from pinngen.runtime.solve.driver import Adaptive, Round, adapt
 from pinngen.runtime.solve.estimate import Twin, compare
@@ -35,6 +38,7 @@ POINTS_PER_BLOCK = 512
 # below the second, it magnifies the error; and if it falls past the third, the problem is singular.
 SUSPECT, SOUND, SINGULAR = 0.2, 1e-2, 1e-4
 GROWTH, MORE = 1.25, 20  # of the selection, from one round to the next
+ROUGH_BOXES = 3000
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class SparseProducts:
         if session.best and session.best.accuracy.estimate < self.needed_above:
             return Stop.PASSED_ON(text="")
         selection = Selection(session, self)
-        if self.scouting and any(axis.breaks for axis in session.problem.axes):
+        if self.scouting and is_rough(session):
             return Stop.PASSED_ON(text="")
         ending = adapt(session, selection)
         if selection.off_course and (best := session.best) and best.accuracy.verdict(1) == "failed":
@@ -59,6 +63,24 @@ class SparseProducts:
             session.offer(replace(best, audited=True), supersedes=True)
         passed_on = self.scouting and not (session.converged or ending.stop.refutes)
         return Stop.PASSED_ON(text="") if passed_on else ending
+
+
+def is_rough(session: Session) -> bool:
+    """Whether the given data have a break, or a feature too narrow for a few polynomials."""
+    problem, scales = session.problem, session.scales
+    whole, flat = Boxes.whole(problem.axes, SMOOTH_POINTS), flat_provider(scales.offset.tolist())
+    return any(axis.breaks for axis in problem.axes) or any(
+        find_spots(
+            problem,
+            term,
+            flat,
+            whole.on_place(problem, term)[0],
+            scales.scale,
+            lambda _: 0.0,
+            ROUGH_BOXES,
+        )
+        for term in problem.terms
+    )
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ def confirmed(session: Session, candidate: Candidate, before: Candidate | None) 
     else:
         earlier, moved, raised = accuracy.error, accuracy.error, accuracy
     growing = (accuracy.error > CONVERGING * earlier) | (CONVERGING * moved > earlier)
-    unproven = (accuracy.own > SURELY_FINITE) & growing
+    unproven = (accuracy.at_least(moved).own > SURELY_FINITE) & growing
     for index, name in enumerate(accuracy.names):
         integrals = outputs[name].integrals if name in outputs else ()
         unproven[index] &= any(any(j.orders) for entry in integrals for j in entry.integrand.jets)
-    return raised.at_least((ESTIMATE_SLACK * accuracy.error).where(unproven, 0.0))
+    return raised.at_least((ESTIMATE_SLACK * accuracy.error).maximum(moved).where(unproven, 0.0))

@@ -166,7 +166,8 @@ def test_the_same_seed_gives_the_same_model(solve):
 
 def test_exact_does_not_steer(solve):
     known = KNOWN["nonlinear in a square"]
-    assert solve(known).model.weights.equal(solve(known | {"exact": {}}).model.weights)
+    first, second = (solve(own).model.parameters() for own in (known, known | {"exact": {}}))
+    assert all(map(torch.equal, first, second))
 
 
 def test_chaos_is_followed_or_admitted(solve, at):

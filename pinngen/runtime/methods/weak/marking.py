@@ -7,7 +7,14 @@ import numpy as np
 
 from pinngen.runtime.assembly.weak.space import Space
 from pinngen.runtime.methods.weak.tails import Tails
-from pinngen.runtime.space.trees.meshing import Marks, first_tree, planes_of, refined
+from pinngen.runtime.space.trees.meshing import (
+    GRADING,
+    SMALLEST,
+    Marks,
+    first_tree,
+    planes_of,
+    refined,
+)
 from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.space.trees.tree import Array, Tree
 
@@ -95,6 +102,11 @@ class Marking:
                 ]
             corners[:, a] |= found.any(axis=2)
             corners[:, b] |= found.any(axis=1)
+        if self.shape.problem.coordinates != "cartesian":  # on the axis, a whole side is one point
+            on_axis = (space.tree.lows[cells] == 0) & (kinds[..., 0] == NATURAL)
+            corners[..., 0] |= (
+                on_axis & (leaning < 0) & (shares > SPLIT_SHARE) & (decay > SMOOTH[2] / 2)[:, None]
+            )
         cornered = np.asarray(corners.any(axis=(1, 2)))
         layers = (
             (kinds != INNER)
@@ -124,6 +136,12 @@ class Marking:
         return refined(
             self.shape, space.tree, Marks(cells, raised, halve, ends, levels), self.ladder[0]
         )
+
+
+def at_limit(space: Space) -> Array:
+    """The pieces whose cells can be cut no further."""
+    widths = space.tree.widths[space.parts.cell] / space.shape.lengths
+    return np.asarray((widths * GRADING[space.axes] <= SMALLEST).any(axis=1))
 
 
 def excesses(squares: Array, caused: Array, wanted: float) -> tuple[Array, Array]:

@@ -185,12 +185,15 @@ def refined(shape: Shape, tree: Tree, marks: Marks, corner_degree: int) -> Tree:
     """A cell at a singular corner or edge gains more by being small, so its degree is lowered."""
     tree, share = tree.with_degrees(marks.cells, marks.degree), GRADING[len(shape.axes)]
     cells, halve, ends, levels = marks.cells, marks.halve, marks.ends, marks.levels
+    least = np.minimum(
+        ends.any(axis=2).sum(axis=1), 2
+    )  # axes along which a cell must stay at its end
     for level in range(levels.max(initial=1)):
         for axis, length in enumerate(shape.lengths):
             widths, (low, high) = tree.widths[cells], ends[:, axis].T
             # A singularity has no direction, so its cell should be no sliver.
             graded = (low | high) & (widths[:, axis] > (widths * ends.any(axis=2)).max(axis=1) / 3)
-            graded &= (level < levels) & ((ends.any(axis=2).sum(axis=1) > 1) | (level == 0))
+            graded &= level < levels
             chosen = (graded | (halve[:, axis] & (level == 0))) & (
                 share * widths[:, axis] > SMALLEST * length
             )
@@ -204,9 +207,8 @@ def refined(shape: Shape, tree: Tree, marks: Marks, corner_degree: int) -> Tree:
                 ends[rows],
                 levels[rows],
             )
-            first = len(rows) - 2 * count
+            first, least = len(rows) - 2 * count, least[rows]
             ends[first : first + count, axis, 1] = ends[first + count :, axis, 0] = False
-            if level or not halve[:, axis + 1 :].any():
-                ends[first:] &= (ends[first:].any(axis=2).sum(axis=1) > 1)[:, None, None]
+            ends &= (ends.any(axis=2).sum(axis=1) >= least)[:, None, None]
     cornered = cells[ends.any(axis=2).sum(axis=1) > 1]
     return tree.with_degrees(cornered, np.minimum(tree.degree[cornered], corner_degree))

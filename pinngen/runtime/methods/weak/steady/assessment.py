@@ -21,7 +21,8 @@ from pinngen.runtime.solve.estimate import LEAST_SHARE
 from pinngen.runtime.space.trees.tree import Array
 
 SOFT_SHARE = 0.5  # of the distance to a softer shadow; the truth lies between the two, or near
-MOST_SHORTFALL, SPREADING = 6.0, 0.5  # the second: caused against held error, at a singularity
+LEAST_FACTOR, MOST_FACTOR, FADING = 0.35, 100.0, 0.35  # by which an estimate is calibrated
+LEAST_FALL = 0.25
 ROUNDED_AWAY = 1e-3  # of a response: more rounding than this means a singular matrix
 
 
@@ -34,6 +35,7 @@ class Assessment:
     scales: Tensor
     hidden: Array  # the pieces at a jump
     share: float  # of the distance to the shadow, that counts as the error
+    raw_error: float
     error: float
     leftover: Tensor  # of iteration and rounding, in each field
     floor: float  # the error that the shadow may share
@@ -83,6 +85,7 @@ class Assessment:
             equations.scales,
             hidden,
             share,
+            max(share * distance, floor, 1e-300),
             max(share * distance, floor),
             equations.sizes(model.solve(model.residual(point), 0.1) * counted),
             floor,
@@ -93,22 +96,18 @@ class Assessment:
             unique,
         )
 
-    @property
-    def raw_error(self) -> float:
-        return self.error / self.factor + 1e-300
-
-    def calibrated(self, shortfall: float) -> Self:
-        """By as much as the last estimate proved too low, this may be. A strong singularity fades
-        so slowly that the shadow shares most of its error."""
-        factor = min(max(shortfall, 1.0), MOST_SHORTFALL)
-        if self.caused.sum() < SPREADING * self.floor:
-            return self
+    def calibrated(self, before: Self, moved: float, at_limit: bool) -> Self:
+        """By how far the solution has `moved` since the round before, against what the estimate
+        fell. A strong singularity fades so slowly that the shadow shares most of its error. Once
+        cells are `at_limit`, a solution that stays put shows nothing."""
+        fall = max(before.raw_error - self.raw_error, LEAST_FALL * before.raw_error, 1e-300)
+        shown = moved / fall
+        factor = max(min(shown, MOST_FACTOR), min(1.5 * shown, 1.0), LEAST_FACTOR)
+        factor = max(factor, before.factor * (1.0 if at_limit else FADING))
+        error = max(factor * self.raw_error, self.floor)
+        squares = self.squares * max(factor * self.floor / self.raw_error, 1.0) ** 2
         return replace(
-            self,
-            share=factor * self.share,
-            error=factor * self.error,
-            caused=factor * self.caused,
-            factor=factor,
+            self, error=error, squares=squares, caused=factor * self.caused, factor=factor
         )
 
     def record(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import EndedError, Ending, Stop
 from pinngen.runtime.methods.weak.climbing import AT_A_JUMP, climb_weakly, describe_tree, given_data
 from pinngen.runtime.methods.weak.fields import steady_model, transferred
-from pinngen.runtime.methods.weak.marking import Marking, excesses
+from pinngen.runtime.methods.weak.marking import Marking, at_limit, excesses
 from pinngen.runtime.methods.weak.steady.assessment import Assessment
 from pinngen.runtime.methods.weak.steady.search import Search
 from pinngen.runtime.methods.weak.steady.shadow import MOST_DOUBT
@@ -28,9 +28,9 @@ from pinngen.runtime.space.trees.partition import UnsuitedError
 from pinngen.runtime.space.trees.shape import Shape
 from pinngen.runtime.space.trees.tree import Tree
 
-AIM = 0.5  # of the tolerance
+AIM = 0.7  # of the tolerance
 MOST_GAIN = {2: 300.0, 3: 30.0}  # that one round aims at, since predictions fail beyond it
-LEAST_GAIN, DOUBTING_GAIN = 2.0, 10.0
+LEAST_GAIN, DOUBTING_GAIN = 1.6, 10.0
 SLOPE_MARGIN = 2.0  # each higher degree is steeper than the last
 NEWTON_MARGIN = 30.0
 ROUNDED_BALANCE, SAME_IMBALANCE = 1e-10, 0.02
@@ -74,7 +74,7 @@ class WeakRefinement(Adaptive):
         space = iterate.model.equations.space
         if before and inner is not None and space is equations.space:
             change = (found.point[:, : space.inner] - inner) * iterate.model.moving[:, None]
-            found = found.calibrated(equations.length(change) / before.raw_error)
+            found = found.calibrated(before, equations.length(change), at_limit(space).any())
         return space, found
 
     def solve(self) -> Round:
@@ -122,12 +122,13 @@ class WeakRefinement(Adaptive):
         found = self.found
         shadow = steady_model(self.space, found.shadow)
         comparison = compare(self.session, Twin(self.model, {}), Twin(shadow, {}))
-        shares = torch.full_like(comparison.accuracy.error, found.share).masked_fill(
-            comparison.sloped, max(2 * found.share, 1.0)
+        share = found.share * found.factor
+        shares = torch.full_like(comparison.accuracy.error, share).masked_fill(
+            comparison.sloped, max(2 * share, 1.0)
         )
         floor = (
             found.leftover
-            + found.floor
+            + found.floor * max(found.factor, 1.0)
             + found.imbalance
             + self.unseen.error
             + (not found.unique or self.unbalanced)
@@ -164,6 +165,8 @@ class WeakRefinement(Adaptive):
         space, found, self.gain = self.space, self.found, gain
         wanted = max(math.sqrt(found.squares.sum()), found.caused.sum(), self.unseen.error) / gain
         tails = Tails.of(space, found.point, found.scales)
+        if at_limit(space)[found.caused.argmax()] and found.caused.argmax() not in found.hidden:
+            return False
         self.tree = self.marking.refined(
             space, tails, *excesses(found.squares, found.caused, wanted)
         )
