@@ -34,6 +34,7 @@ LEAST_GAIN, DOUBTING_GAIN = 1.6, 10.0
 SLOPE_MARGIN = 2.0  # each higher degree is steeper than the last
 NEWTON_MARGIN = 30.0
 ROUNDED_BALANCE, SAME_IMBALANCE = 1e-10, 0.02
+ROUNDED = 1e-6  # below this, an error that refinement leaves as it was comes from rounding
 MOST_DOUBTS = 4  # rounds with an accurate solution, but an unresolved response
 
 
@@ -66,8 +67,7 @@ class WeakRefinement(Adaptive):
         )
         inner = before and transferred(self.space, before.point, equations.space)
         near = None if inner is None or self.search.linear else equations.system.completed(inner)
-        precision = max(self.target, min(self.error, 1.0) / self.most_gain) / NEWTON_MARGIN
-        iterate = self.search.solve(equations, near, precision)
+        iterate = self.search.solve(equations, near, self.precision)
         found = Assessment.of(
             session, iterate.model, iterate.point, self.target, bool(before and before.unique)
         )
@@ -78,7 +78,8 @@ class WeakRefinement(Adaptive):
         return space, found
 
     def solve(self) -> Round:
-        session = self.session
+        session, self.previous_error = self.session, self.error
+        self.precision = max(self.target, min(self.error, 0.01) / self.most_gain) / NEWTON_MARGIN
         if entry := session.recall(key := session.journal.key("tree", len(self.tree))):
             tree, self.found = Tree.restore(entry["tree"]), Assessment.restore(entry["found"])
             self.space = Space(self.shape, tree, self.integrands.drop, self.found.scales)
@@ -156,7 +157,12 @@ class WeakRefinement(Adaptive):
         found = self.found
         if excess and excess > 1 and found.unique:
             self.target = max(min(self.target, AIM * self.error / excess), FINEST_TARGET)
-        if found.unique and float(found.leftover.max()) > self.error:
+        stalled = ROUNDED > self.error > self.previous_error / 2 and self.gain >= DOUBTING_GAIN
+        if found.unique and stalled and found.caused.sum() < 3 * found.floor:
+            raise UnsuitedError  # collocation takes offsets out, and so rounds less
+        if found.unique and float(found.leftover.max()) > max(
+            self.error, NEWTON_MARGIN * self.precision
+        ):
             return False
         least = LEAST_GAIN if found.unique and self.gain > 1 else DOUBTING_GAIN
         return self.aim_at(min(max(self.error / self.target, least), self.most_gain))
