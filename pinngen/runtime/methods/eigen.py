@@ -22,6 +22,14 @@ from pinngen.runtime.problem.scales import linearise_flat
 from pinngen.runtime.solve.diagnosis import Solution
 from pinngen.runtime.solve.discrete import Discretisation, Setting, SystemModel, lean_arithmetic
 from pinngen.runtime.solve.driver import adapt
+from pinngen.runtime.solve.modes import (
+    NEAREST,
+    OUTSIZE,
+    REPEATED,
+    RIVAL,
+    describe_spectrum,
+    normalising_term,
+)
 from pinngen.runtime.solve.newton import LEAST_DAMPING, norm
 from pinngen.runtime.solve.refining import (
     LOST,
@@ -39,11 +47,7 @@ from pinngen.runtime.space.numbering import combine_axes
 from pinngen.runtime.space.refinement import measure_tails, refine_mesh, with_cuts
 
 MOST_DENSE = 300  # weights; up to here, all eigenvalues cost less than importing ARPACK
-NEAREST = 8  # modes that are looked at
-RIVAL = 1.5  # a mode this much further off may be nearer, if the eigenvalue enters nonlinearly
-OUTSIZE = 300.0  # a mode with a node where the normalisation looks would be this much larger
 SURE = 1e-3  # tails below which the mesh is fine enough to tell which mode is nearest
-REPEATED = 1e-4  # of the distance to the guess, or of the eigenvalue
 MOST_UNANSWERED = 0.2  # of a uniform source; corners leave a tenth of this
 HIDDEN_MODES = "The mesh cannot show every mode, as round a tiny hole, so another may be nearer."
 REVEALING_ROUNDS = 8  # along one axis
@@ -71,19 +75,6 @@ class Eigen:
                 session, resolving_mesh(first_mesh(session.problem), waves, drifts)
             )
             return adapt(session, refinement)
-
-
-def normalising_term(session: Session) -> Term | None:
-    """In an eigenproblem, the one term that zero does not meet."""
-    problem, zero = session.problem, flat_provider([0.0] * len(session.problem.unknowns))
-    unmet = [
-        term
-        for term in problem.terms
-        if evaluate(
-            problem, term.residual, zero, sample_term(problem, term, 64, session.generator)
-        ).any()
-    ]
-    return unmet[0] if len(problem.learned) == len(unmet) == 1 and not unmet[0].free else None
 
 
 def envelopes(session: Session) -> list[Callable[[Reals], Reals]]:
@@ -279,16 +270,6 @@ def largest_eigenpairs(
     found = eigs(LinearOperator((size, size), product, dtype=float), NEAREST, v0=start, tol=1e-6)
     values, vectors = (torch.as_tensor(part, device=like.device) for part in found)
     return values, vectors
-
-
-def describe_spectrum(name: str, guess: float, shifts: list[complex], chosen: int) -> Iterator[str]:
-    shift = shifts[chosen]
-    if abs(shifts[0].imag) > REPEATED * abs(shifts[0]) and chosen:
-        nearer = f"{guess + shifts[0].real:.6g} +- {abs(shifts[0].imag):.6g}i"
-        yield f"This is the nearest real {name}. A complex pair, about {nearer}, is nearer."
-    gap = REPEATED * min(abs(shift), abs(guess + shift))
-    if any(abs(other - shift) <= gap for n, other in enumerate(shifts) if n != chosen):
-        yield f"This {name} is repeated to four digits or more: another mode all but shares it."
 
 
 def root_by_halving(function: Callable[[float], float]) -> float:

@@ -19,14 +19,16 @@ MOST_FIELDS = 12  # a cell's matrix couples them all
 
 def with_weak_form(plan: Plan, problem: Problem) -> Plan:
     """Galerkin's method comes after any quick try, and collocation takes what it passes on."""
-    if problem.data or problem.learned:
+    if problem.data:
         return plan
     try:
         form, symbols = derive(problem, plan.flux_form)
     except (NoWeakFormError, InputError):
         return plan
     reason = "Spectral elements on a tree of cells, by Galerkin's method on the weak form"
-    if problem.time is None:
+    if problem.learned:
+        rung = Rung("methods.weak.modes.rung", "WeakModes", {}, f"{reason}, for the nearest mode.")
+    elif problem.time is None:
         rung = Rung("methods.weak.steady.rung", "WeakSteady", {}, f"{reason}.")
     else:
         rung = Rung("methods.weak.march.rung", "WeakMarch", {}, f"{reason}, marched in time.")
@@ -53,9 +55,10 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
         if roles[equation.unknown // algebra.regions] == "diffused":
             equation.normalise()
     on_walls, starts, gauges = {}, list[Start](), []
+    normalising = normalisation(algebra) if problem.learned and not problem.data else None
     for index, term in enumerate(problem.terms):
         held = set(algebra.axes) - set(term.free)
-        if term.kind == "equation":
+        if term.kind == "equation" or term is normalising:
             continue
         if len(held) == len(algebra.axes):
             gauges.append((index, gauged_field(algebra, term)))
@@ -120,6 +123,19 @@ def gauged_field(algebra: Algebra, term: Term) -> int:
             afar = [j for j in read if (j.pins or j.runs) and j.unknown // algebra.regions == field]
             require(algebra.vanishes(moved) and not afar, "a point is held")
     return field
+
+
+def normalisation(algebra: Algebra) -> Term:
+    """Of an eigenproblem's conditions on a point or an integral, the one that is no gauge."""
+    problem, found = algebra.problem, []
+    require(problem.time is None and len(problem.learned) == 1, "it is no eigenproblem")
+    for term in (term for term in problem.terms if term.kind == "condition" and not term.free):
+        try:
+            gauged_field(algebra, term)
+        except NoWeakFormError:
+            found.append(term)
+    require(len(found) == 1, "not one condition sets the mode's size")
+    return found[0]
 
 
 def start_of(algebra: Algebra, roles: Sequence[Role], index: int, term: Term) -> Iterator[Start]:

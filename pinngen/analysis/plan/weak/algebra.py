@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import sympy
 
@@ -14,6 +15,7 @@ from pinngen.analysis.symbolic.numeric import rough_value
 from pinngen.analysis.symbolic.sampling import Sampler
 
 SAMPLES = 5
+OFF_THE_GUESS = 0.9873
 UNDEFINED = sympy.nan, sympy.zoo, sympy.oo, -sympy.oo
 
 
@@ -29,6 +31,10 @@ def require(holds: object, reason: str) -> None:
 class Algebra:
     def __init__(self, problem: Problem, table: JetTable) -> None:
         self.problem, self.table, self.sampler = problem, table, Sampler.of(problem)
+        # What vanishes at a guess, above all at zero, need not vanish at the answer.
+        held = self.sampler.held
+        moved = {e.symbol: (held[e.symbol] or 1.0) * OFF_THE_GUESS for e in problem.learned}
+        self.sampler = replace(self.sampler, held={**held, **moved})
         self.axes = [axis for axis in range(len(problem.coordinates)) if axis != problem.time]
         self.fields = len(problem.columns) or len(problem.unknowns)
         self.regions = len(problem.unknowns) // self.fields

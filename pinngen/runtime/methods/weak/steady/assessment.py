@@ -89,6 +89,11 @@ class Assessment:
             unique,
         )
 
+    @property
+    def learned(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The constants that were solved for, and the shadow's."""
+        return {}, {}
+
     def record(self) -> dict[str, Any]:
         own = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         return {

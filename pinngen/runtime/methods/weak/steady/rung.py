@@ -19,6 +19,7 @@ from pinngen.runtime.methods.weak.steady.search import Search
 from pinngen.runtime.methods.weak.steady.shadow import MOST_DOUBT
 from pinngen.runtime.methods.weak.steady.stationary import Stationary
 from pinngen.runtime.methods.weak.tails import Tails
+from pinngen.runtime.problem.records import with_constants
 from pinngen.runtime.solve.discrete import FINEST_TARGET
 from pinngen.runtime.solve.driver import Adaptive, Round
 from pinngen.runtime.solve.estimate import Twin, compare
@@ -43,6 +44,7 @@ class WeakSteady:
 
 class WeakRefinement(Adaptive):
     sees_soft_modes = True
+    assessment: type[Assessment] = Assessment
 
     space: Space  # the latest that was solved on, as is the next
     found: Assessment
@@ -77,7 +79,7 @@ class WeakRefinement(Adaptive):
     def solve(self) -> Round:
         session = self.session
         if entry := session.recall(key := session.journal.key("tree", len(self.tree))):
-            tree, self.found = Tree.restore(entry["tree"]), Assessment.restore(entry["found"])
+            tree, self.found = Tree.restore(entry["tree"]), self.assessment.restore(entry["found"])
             self.space = Space(self.shape, tree, self.integrands.drop, self.found.scales)
             self.search.warnings, session.budget.work = entry["warnings"], entry["work"]
         else:
@@ -91,7 +93,13 @@ class WeakRefinement(Adaptive):
             found.scales.repeat_interleave(self.shape.regions),
         )
         allowed = max(self.target, found.error / 10)
-        self.unseen = find_unseen(self.problem, self.model.derivatives, cells, scales, allowed)
+        self.unseen = find_unseen(
+            with_constants(self.problem, found.learned[0]),
+            self.model.derivatives,
+            cells,
+            scales,
+            allowed,
+        )
         self.error = max(found.error, self.unseen.error)
         session.report("elements", describe_tree(self.space))
         self.doubts += not found.unique and self.error < DOUBTING_GAIN * self.target
@@ -105,7 +113,7 @@ class WeakRefinement(Adaptive):
     def judge(self) -> Candidate:
         found = self.found
         shadow = steady_model(self.space, found.shadow)
-        comparison = compare(self.session, Twin(self.model, {}), Twin(shadow, {}))
+        comparison = compare(self.session, *map(Twin, (self.model, shadow), found.learned))
         shares = torch.full_like(comparison.accuracy.error, found.share).masked_fill(
             comparison.sloped, max(2 * found.share, 1.0)
         )

@@ -1,0 +1,1 @@
+"""Eigenproblems on the weak form."""

@@ -1,0 +1,222 @@
+"""Finds the mode nearest the guess on each tree, and refines for it and for those that rival it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinngen.runtime.assembly.weak.space import Space
+from pinngen.runtime.assembly.weak.system import WeakSystem
+from pinngen.runtime.control.session import Candidate, Session
+from pinngen.runtime.control.stops import Ending
+from pinngen.runtime.methods.weak.climbing import check_cover, climb_weakly
+from pinngen.runtime.methods.weak.fields import mean_squares
+from pinngen.runtime.methods.weak.modes.bordered import BorderedSolver, bordered
+from pinngen.runtime.methods.weak.modes.normalising import Normalisation
+from pinngen.runtime.methods.weak.modes.pencil import Pencil, Spectrum, nearest_modes
+from pinngen.runtime.methods.weak.modes.revealing import revealing
+from pinngen.runtime.methods.weak.steady.assessment import Assessment
+from pinngen.runtime.methods.weak.steady.rung import WeakRefinement
+from pinngen.runtime.methods.weak.steady.shadow import FIRMER
+from pinngen.runtime.methods.weak.steady.stationary import Stationary
+from pinngen.runtime.methods.weak.tails import Tails, lowered
+from pinngen.runtime.problem.linearity import is_affine
+from pinngen.runtime.problem.records import with_constants
+from pinngen.runtime.problem.sampling import sample_term
+from pinngen.runtime.solve.discrete import FINEST_TARGET
+from pinngen.runtime.solve.modes import OUTSIZE, RIVAL, describe_spectrum, normalising_term
+from pinngen.runtime.space.trees.partition import UnsuitedError
+
+STARTS = 3  # as many as a cube's modes have twins
+MARGIN = 10.0  # times a mode's highest weights: how far its eigenvalue may be off, at the very most
+FURTHEST = 0.03  # of an eigenvalue, on a tree that its waves fit in
+MOST_RIVALS = 5
+# Of the eigenvalue's size: how far the factors stay from it. A part between a mode's nodal lines
+# has the same eigenvalue, so elimination loses twice as many digits as this has.
+ASIDE = 1e-5
+CLOSE = 10 * ASIDE  # those factors cannot tell closer modes apart
+MOST_STEPS, NEWTON_SHARE = 20, 1e-3
+SAME = 1e-8  # eigenvalues that are known to agree this well are one, and any mix is its mode
+
+
+@dataclass(frozen=True)
+class WeakModes:
+    def climb(self, session: Session) -> Ending:
+        return climb_weakly(session, ModeRefinement)
+
+
+@dataclass(frozen=True)
+class Mode(Assessment):
+    name: str
+    value: float
+    shift: float  # to the shadow's eigenvalue
+    mixing: float = 0.0  # the share in it that may belong to a rival
+
+    @property
+    def learned(self) -> tuple[dict[str, float], dict[str, float]]:
+        return {self.name: self.value}, {self.name: self.value + self.shift}
+
+
+class ModeRefinement(WeakRefinement):
+    assessment = Mode
+    found: Mode
+
+    def __init__(self, session: Session) -> None:
+        problem, term = session.problem, normalising_term(session)
+        others = [other.residual for other in problem.terms if other is not term]
+        if term is None or not all(is_affine(problem, f, f.jets) for f in others):
+            raise UnsuitedError
+        super().__init__(session)
+        self.name = problem.learned[0].name
+        self.guess, point = (
+            problem.constants[self.name],
+            sample_term(problem, term, 1, session.generator),
+        )
+        self.normalisation = Normalisation(term, point)
+        self.straight = all(is_affine(problem, f, [self.name]) for f in others)
+        self.size = abs(self.guess) or 1.0  # against which the eigenvalue's changes are measured
+
+    def equations(self) -> Stationary:
+        scales = self.search.natural
+        system = WeakSystem(self.integrands, self.tree, scales, self.session.budget)
+        check_cover(system)
+        found = Stationary(system, scales)
+        found.single = False
+        return found
+
+    def surveyed(self) -> tuple[Stationary, Spectrum]:
+        """With the shifts from the guess, and the modes at the size of the natural scales."""
+        while True:
+            equations = self.equations()
+            # The guess may be an eigenvalue itself, as zero often is.
+            pencil = Pencil(equations, self.guess + ASIDE * self.size, self.size)
+            if (finer := revealing(pencil.model.tangent, self.marking.ladder[0])) is None:
+                break
+            self.tree = finer
+        mask = equations.pattern.mask
+        starts = mask.new_empty(STARTS, *mask.shape).normal_(
+            generator=self.session.fresh_generator()
+        )
+        found = nearest_modes(pencil, starts * mask * equations.scales[:, None])
+        shifts = np.array(found.shifts) + pencil.value - self.guess
+        order = abs(shifts).argsort(kind="stable")
+        modes = torch.stack([upright(equations, found.modes[n]) for n in order])
+        return equations, Spectrum(shifts[order].tolist(), modes)
+
+    def assessed(self) -> tuple[Space, Mode]:
+        equations, spectrum = self.surveyed()
+        space, real, shifts = equations.space, spectrum.real, np.real(spectrum.shifts)
+        blind = self.normalisation.is_blind_to(self.problem, space, spectrum.modes[real], OUTSIZE)
+        meant = [n for n, unseen in zip(real, blind, strict=True) if not unseen]
+        first = meant[0]
+        # An eigenvalue of zero has only its neighbours to be measured against.
+        self.size = max(abs(self.guess + shifts[first]), abs(shifts[real[:2]]).max() / 10)
+        tails = [Tails.of(space, mode, equations.scales).top.sum() for mode in spectrum.modes]
+        reach = (MARGIN * np.sqrt(tails)).clip(max=FURTHEST) * np.maximum(self.size, abs(shifts))
+        found: dict[int, Mode] = {}
+
+        def twins(n: int) -> list[int]:
+            gaps = abs(shifts - shifts[n]) - CLOSE * self.size
+            return [m for m in real if m != n and gaps[m] < reach[m] + reach[n]][:MOST_RIVALS]
+
+        def follow(n: int) -> Mode:
+            if n not in found:
+                modes = spectrum.modes[[n, *twins(n)]]
+                found[n] = self.followed(equations, self.guess + shifts[n], modes)
+            return found[n]
+
+        furthest = abs(shifts[first]) * (1.0 if self.straight else RIVAL) + reach[first]
+        rivals = [n for n in meant if abs(shifts[n]) - reach[n] <= furthest][:MOST_RIVALS]
+        chosen = min(rivals, key=lambda n: abs(follow(n).value - self.guess))
+        mode = self.normalised(equations, follow(chosen))
+        for n in dict.fromkeys([*rivals, *twins(chosen)]):
+            mode = mode if n == chosen else self.beside(mode, follow(n), n in twins(chosen))
+        exact = [
+            complex(found[n].value - self.guess) if n in found else s
+            for n, s in enumerate(spectrum.shifts)
+        ]
+        self.search.warnings = list(describe_spectrum(self.name, self.guess, exact, chosen))
+        return space, mode
+
+    def followed(self, equations: Stationary, value: float, modes: Tensor) -> Mode:
+        """The first of some close modes, by Newton's method, with a shadow that leaves them out."""
+        space, pencil, moved = equations.space, None, math.inf
+        for _ in range(MOST_STEPS):
+            if pencil is None or abs(value - pencil.value) > 2 * ASIDE * self.size:
+                pencil = Pencil(equations, value + ASIDE * self.size, self.size)
+                solver = BorderedSolver(pencil, modes)
+            model, before = bordered(pencil, solver, value), moved
+            rows = model.residual(modes[0])
+            step, change = model.solve(rows), float(solver.shifts(rows)[0])
+            moved = max(equations.length(step), abs(change) / self.size)
+            if moved < NEWTON_SHARE * min(self.target, SAME) or before / 2 < moved < SAME:
+                break
+            if not math.isfinite(moved + change):
+                raise UnsuitedError
+            modes[0], value = modes[0] - step, value + change
+        else:
+            raise UnsuitedError
+        unique = self.error < math.inf and self.found.unique
+        found = Assessment.of(self.session, model, modes[0], self.target, unique)
+        softer = model.tangent.firmer(FIRMER[space.drop]).product(found.shadow[None, None])
+        pulls = solver.shifts(softer[0] * space.tensor(lowered(space)))
+        shift = math.copysign(float(pulls.norm() + solver.shifts(rows).norm()), pulls[0])
+        return Mode(**vars(found), name=self.name, value=float(value), shift=shift)
+
+    def normalised(self, equations: Stationary, mode: Mode) -> Mode:
+        if not math.isfinite(mode.error + mode.shift):
+            raise UnsuitedError
+        own, other = (with_constants(self.problem, values) for values in mode.learned)
+        point, doubt = self.normalisation.scaled(own, equations.space, mode.point)
+        factor = float((point * mode.point).sum() / mode.point.square().sum())
+        shadow, _ = self.normalisation.scaled(other, equations.space, factor * mode.shadow)
+        scales = abs(factor) * mode.scales
+        apart = float((mean_squares(equations.space, point - shadow).sqrt() / scales).max())
+        error = max(mode.error, mode.share * max(apart, abs(mode.shift) / self.size), doubt)
+        return replace(
+            mode, point=point, shadow=shadow, scales=scales, error=error, floor=mode.floor + doubt
+        )
+
+    def beside(self, mode: Mode, rival: Mode, close: bool) -> Mode:
+        """With the doubt that a rival leaves: close modes mix by their errors over their gap, and
+        others may swap places. While that matters, the tree must serve both."""
+        doubt = np.nan_to_num(abs(mode.shift) + abs(rival.shift), nan=self.size)
+        lead = abs(rival.value - self.guess) - abs(mode.value - self.guess)
+        gap = abs(rival.value - mode.value) if close else lead
+        if max(doubt, gap) < SAME * self.size or (not close and gap > 2 * doubt):
+            return mode
+        mixing = float(doubt / max(gap, doubt)) if close else 1.0
+        mode = replace(mode, mixing=max(mode.mixing, mixing))
+        if mixing < self.target:
+            return mode
+        # If the two are one, the gap falls with the errors, and only has to fall below `SAME`.
+        needed = mixing
+        if gap < MARGIN * doubt:
+            needed = min(mixing, 2 * self.target * float(max(doubt, gap)) / (SAME * self.size))
+        return replace(
+            mode,
+            error=max(mode.error, needed),
+            squares=np.fmax(mode.squares, rival.squares),
+            caused=np.fmax(mode.caused, rival.caused),
+        )
+
+    def judge(self) -> Candidate:
+        candidate, found = super().judge(), self.found
+        accuracy = candidate.accuracy
+        accuracy = accuracy.at_least(found.mixing * accuracy.size * (accuracy.spread > 0))
+        std = max(abs(found.shift), FINEST_TARGET * abs(found.value))
+        findings = {"parameters": {self.name: {"value": found.value, "std": std}}}
+        return replace(candidate, accuracy=accuracy, findings={**candidate.findings, **findings})
+
+    def refine(self, excess: float | None) -> bool:
+        return super().refine(excess if self.found.mixing < self.target else None)
+
+
+def upright(equations: Stationary, mode: Tensor) -> Tensor:
+    """At the size of the scales, and positive where it is largest."""
+    values = equations.space.tables(
+        (mode / equations.scales[:, None])[:, : equations.space.inner]
+    ).flatten()
+    return mode * values[values.abs().argmax()].sign() / equations.length(mode)
