@@ -47,7 +47,7 @@ class WeakModes:
         return climb_weakly(session, ModeRefinement)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Mode(Assessment):
     name: str
     value: float
@@ -131,6 +131,9 @@ class ModeRefinement(WeakRefinement):
         rivals = [n for n in meant if abs(shifts[n]) - reach[n] <= furthest][:MOST_RIVALS]
         chosen = min(rivals, key=lambda n: abs(follow(n).value - self.guess))
         mode = self.normalised(equations, follow(chosen))
+        if self.error < math.inf and not (before := self.found).mixing:
+            claimed = before.raw_error * self.size
+            mode = mode.calibrated(abs(mode.value - before.value) / claimed)
         for n in dict.fromkeys([*rivals, *twins(chosen)]):
             mode = mode if n == chosen else self.beside(mode, follow(n), n in twins(chosen))
         exact = [
@@ -206,7 +209,7 @@ class ModeRefinement(WeakRefinement):
         candidate, found = super().judge(), self.found
         accuracy = candidate.accuracy
         accuracy = accuracy.at_least(found.mixing * accuracy.size * (accuracy.spread > 0))
-        std = max(abs(found.shift), FINEST_TARGET * abs(found.value))
+        std = max(found.factor * abs(found.shift), FINEST_TARGET * abs(found.value))
         findings = {"parameters": {self.name: {"value": found.value, "std": std}}}
         return replace(candidate, accuracy=accuracy, findings={**candidate.findings, **findings})
 
