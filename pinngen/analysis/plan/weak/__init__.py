@@ -19,14 +19,20 @@ MOST_FIELDS = 12  # a cell's matrix couples them all
 
 def with_weak_form(plan: Plan, problem: Problem) -> Plan:
     """Galerkin's method comes after any quick try, and collocation takes what it passes on."""
-    if problem.data:
+    if problem.data and not fits_on_one_tree(plan, problem):
         return plan
     try:
         form, symbols = derive(problem, plan.flux_form)
     except (NoWeakFormError, InputError):
         return plan
     reason = "Spectral elements on a tree of cells, by Galerkin's method on the weak form"
-    if problem.learned:
+    if problem.data:
+        mesh = Rung("methods.weak.steady.fixed_tree", "FixedTree", None, "")
+        reason += (
+            ", solved again on the same tree as the constants move: the maximum-likelihood fit."
+        )
+        rung = Rung("methods.inverse.anchored", "AnchoredFit", {"mesh": mesh}, reason)
+    elif problem.learned:
         rung = Rung("methods.weak.modes.rung", "WeakModes", {}, f"{reason}, for the nearest mode.")
     elif problem.time is None:
         rung = Rung("methods.weak.steady.rung", "WeakSteady", {}, f"{reason}.")
@@ -37,6 +43,14 @@ def with_weak_form(plan: Plan, problem: Problem) -> Plan:
     ]
     rungs = *quick, rung, *(other for other in plan.rungs if other not in quick)
     return replace(plan, rungs=rungs, weak=form, weak_symbols=symbols)
+
+
+def fits_on_one_tree(plan: Plan, problem: Problem) -> bool:
+    """Where constants alone settle a steady state, and none of them moves a feature."""
+    fit = plan.rungs[-1]
+    arguments = fit.arguments or {}
+    solvable = fit.factory == "Fit" and "forward" in arguments and "roaming" not in arguments
+    return solvable and problem.time is None
 
 
 def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:

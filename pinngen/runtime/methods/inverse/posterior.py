@@ -224,7 +224,7 @@ class Fitted:
     """All that is known of a fit, however it was found."""
 
     problem: Problem  # with the constants as fitted
-    model: BandedModel
+    model: Model  # with a band
     accuracy: Accuracy  # of the solution at those constants
     posterior: Posterior
     shifts: Mapping[str, float]  # the errors that the mesh leaves in them
@@ -271,8 +271,10 @@ class Fitted:
         for formula in unknown_columns(problem).values():
             term = region_term(problem, regions_of_result(problem, formula))
             points, weights = weighted_points(session, term, model.cells(problem), BAND_POINTS)
+            band = model.band(points)
+            assert band is not None
             known: dict[Input, Tensor] = {
-                value_jet(problem, n): row for n, row in enumerate(model.band(points).T)
+                value_jet(problem, n): row for n, row in enumerate(band.T)
             }
             found.append(scaled_norm(apply_formula(problem, formula, points, known), weights))
         own, sizes = torch.stack(found), self.accuracy.size.maximum(self.accuracy.yardstick)

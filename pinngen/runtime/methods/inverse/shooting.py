@@ -182,14 +182,16 @@ class Shooting(Adaptive):
             )
         return Round(0.0)
 
+    def posterior_at(self, point: Tensor) -> tuple["ShootingModel", Posterior]:
+        estimated = np.sqrt(self.squares(point) / self.freedom).clip(self.tolerance * self.spreads)
+        self.noise = np.where(np.isnan(self.stated), estimated, self.stated)
+        model, unit = ShootingModel(self, point), widened(1.0, self.session.problem, self.freedom)
+        return model, Posterior.of(model.reduced, point, unit)
+
     def judge(self) -> Candidate:
         session, iterate = self.session, self.chosen.state
         point, problem = iterate.point, self.problem_at(iterate.point)
-        estimated = np.sqrt(self.squares(point) / self.freedom).clip(self.tolerance * self.spreads)
-        self.noise = np.where(np.isnan(self.stated), estimated, self.stated)
-        posterior = Posterior.of(
-            ShootingModel(self, point).reduced, point, widened(1.0, problem, self.freedom)
-        )
+        _, posterior = self.posterior_at(point)
         whole = session.nested(
             replace(problem, learned=(), observations=()), session.options.tolerance
         )

@@ -145,9 +145,11 @@ def steady_model(space: Space, weights: Tensor, hidden: Array = NOWHERE) -> Tree
     )
 
 
-def levelled(space: Space, weights: Tensor) -> Tensor:
+def levelled(space: Space, weights: Tensor, problem: Problem | None = None) -> Tensor:
     """`(fields, weights)`, at the levels that their conditions fix."""
     if not space.shape.form.gauges:
         return weights
-    shifts = gauge_shifts(space.shape.problem, steady_model(space, weights), weights.new_zeros(1))
+    shifts = gauge_shifts(
+        problem or space.shape.problem, steady_model(space, weights), weights.new_zeros(1)
+    )
     return weights + shifts.T * space.constant

@@ -4,8 +4,11 @@ import torch
 from torch import Tensor
 
 from pinngen.runtime.assembly.weak.solver import Solver
-from pinngen.runtime.methods.weak.modes.pencil import Pencil, linearised
-from pinngen.runtime.methods.weak.steady.stationary import Linearised
+from pinngen.runtime.methods.weak.modes.pencil import Pencil
+from pinngen.runtime.methods.weak.steady.constants import at_constants
+from pinngen.runtime.methods.weak.steady.stationary import KRYLOV_TOLERANCE, Linearised
+
+ROUGH = 1e-2
 
 
 class BorderedSolver(Solver):
@@ -41,8 +44,17 @@ def without(vectors: Tensor, tests: Tensor, parts: Tensor) -> Tensor:
     return vectors - (vectors.flatten(1) @ tests.flatten(1).T @ parts.flatten(1)).view_as(vectors)
 
 
-def bordered(pencil: Pencil, solver: BorderedSolver, value: float) -> Linearised:
+class Bordered(Linearised):
     """At a value so near the pencil's that its factors serve."""
-    model = linearised(pencil.equations, pencil.name, value)
-    model.solver = solver
-    return model
+
+    def __init__(self, pencil: Pencil, solver: BorderedSolver, value: float) -> None:
+        equations = at_constants(pencil.equations, {pencil.name: value})
+        super().__init__(equations, pencil.model.point)
+        self.solver = solver
+
+    def solve(self, rows: Tensor, tolerance: float = KRYLOV_TOLERANCE) -> Tensor:
+        """Rounding in such factors is unseen by GMRES, so a fine solve takes a second pass."""
+        found = super().solve(rows, tolerance)
+        if tolerance > KRYLOV_TOLERANCE:
+            return found
+        return found + super().solve(rows - self.product(found), ROUGH)

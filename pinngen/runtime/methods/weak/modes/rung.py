@@ -13,7 +13,7 @@ from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import Ending
 from pinngen.runtime.methods.weak.climbing import check_cover, climb_weakly
 from pinngen.runtime.methods.weak.fields import mean_squares
-from pinngen.runtime.methods.weak.modes.bordered import BorderedSolver, bordered
+from pinngen.runtime.methods.weak.modes.bordered import ROUGH, Bordered, BorderedSolver
 from pinngen.runtime.methods.weak.modes.normalising import Normalisation
 from pinngen.runtime.methods.weak.modes.pencil import Pencil, Spectrum, nearest_modes
 from pinngen.runtime.methods.weak.modes.revealing import revealing
@@ -150,9 +150,9 @@ class ModeRefinement(WeakRefinement):
             if pencil is None or abs(value - pencil.value) > 2 * ASIDE * self.size:
                 pencil = Pencil(equations, value + ASIDE * self.size, self.size)
                 solver = BorderedSolver(pencil, modes)
-            model, before = bordered(pencil, solver, value), moved
+            model, before = Bordered(pencil, solver, value), moved
             rows = model.residual(modes[0])
-            step, change = model.solve(rows), float(solver.shifts(rows)[0])
+            step, change = model.solve(rows, ROUGH), float(solver.shifts(rows)[0])
             moved = max(equations.length(step), abs(change) / self.size)
             if moved < NEWTON_SHARE * min(self.target, SAME) or before / 2 < moved < SAME:
                 break
