@@ -20,7 +20,11 @@ def weak_arguments(
     plain: Callable[[str, sympy.Basic, Place], str],
 ) -> list[str]:
     """The two functions each write a formula, and give its source."""
-    axes = [c.symbol for axis, c in enumerate(problem.coordinates) if axis != problem.time]
+    axes = [
+        c.symbol
+        for axis, c in enumerate(problem.coordinates)
+        if axis != problem.time and not c.parametric
+    ]
 
     def part(wish: str, value: sympy.Expr, term: int, summary: str = "") -> str:
         name, place = problem.terms[term].name, problem.terms[term].place

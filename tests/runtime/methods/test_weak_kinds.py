@@ -1,4 +1,4 @@
-"""Eigenproblems and fits on the weak form."""
+"""Eigenproblems, fits and ranges on the weak form."""
 
 import json
 import math
@@ -94,3 +94,18 @@ def test_a_fit_at_a_corner_matches_least_squares_on_the_exact_solutions(tmp_path
     stored = Model.kinds[result.model.kind].restore(problem, result.model.record())
     band = float(stored.band(torch.tensor(np.c_[x, y][:1])))
     assert band == pytest.approx((columns[0] @ covariance @ columns[0]) ** 0.5, 0.03)
+
+
+def test_a_range_over_a_corner_is_as_accurate_as_it_claims():
+    exact = f"k*{CORNER} - x^2/(2*k)"
+    spec = L_SHAPE | {
+        "parameters": {"k": {"range": [1, 3]}},
+        "equations": "-k*laplacian(u) = 1",
+        "conditions": f"u = {exact} on boundary",
+        "exact": {"u": exact},
+    }
+    result, problem = solved(spec, 3e-3)
+    assert result.summary["verdict"] == "converged"
+    assert result.summary["error_against_exact"] < 3 * result.summary["error_estimate"]
+    point = torch.tensor([[-0.5, 0.3, 1.7]], dtype=torch.float64)
+    assert torch.allclose(result.model.copied(problem).traceable()(point), result.model(point))

@@ -34,6 +34,9 @@ def with_weak_form(plan: Plan, problem: Problem) -> Plan:
         rung = Rung("methods.inverse.anchored", "AnchoredFit", {"mesh": mesh}, reason)
     elif problem.learned:
         rung = Rung("methods.weak.modes.rung", "WeakModes", {}, f"{reason}, for the nearest mode.")
+    elif problem.coordinates[-1].parametric:
+        reason += ", at enough values of the parameter to interpolate between them."
+        rung = Rung("methods.weak.swept.rung", "WeakSweep", {}, reason)
     elif problem.time is None:
         rung = Rung("methods.weak.steady.rung", "WeakSteady", {}, f"{reason}.")
     else:
@@ -58,7 +61,6 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
     algebra = Algebra(problem, JetTable.of(problem))
     every = tuple(range(len(problem.coordinates)))
     require(len(algebra.axes) in (2, 3), "space has not two or three coordinates")
-    require(not any(c.parametric for c in problem.coordinates), "a parameter has a range")
     require(algebra.fields <= MOST_FIELDS, "there are too many unknowns")
     whole = all(tuple(sorted(u.axes)) == every and not u.learned for u in problem.unknowns)
     require(whole, "an unknown lacks a coordinate or an equation")
@@ -92,6 +94,7 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
         given = [wall for wall in conditions.values if wall.unknown in multipliers]
         gauges += [(wall.term, wall.unknown // algebra.regions) for wall in given[:1]]
     planes, levels = surfaces(algebra)
+    check_ranges(algebra, planes, levels)
     ordered = tuple(balances[unknown] for unknown in sorted(balances))
     form = WeakForm(
         roles, ordered, walls, tuple(starts), tuple(gauges), tuple(planes), tuple(levels)
@@ -162,6 +165,20 @@ def start_of(algebra: Algebra, roles: Sequence[Role], index: int, term: Term) ->
     require(not algebra.table.integrals_in(term.residual), "an integral")
     if roles[jet.unknown // algebra.regions] != "multiplier":
         yield Start(index, jet.unknown, jet.orders[time], algebra.solved_for(term.residual, symbol))
+
+
+def check_ranges(
+    algebra: Algebra, planes: Sequence[tuple[int, sympy.Expr]], levels: Sequence[sympy.Expr]
+) -> None:
+    """One steady sweep at most, and only over a shape: a plain box suits collocation well."""
+    problem = algebra.problem
+    if not (swept := [c.symbol for c in problem.coordinates if c.parametric]):
+        return
+    require(len(swept) == 1 and problem.time is None, "there are too many ranges")
+    require(problem.has_geometry or problem.has_materials, "a box has a range")
+    places = sympy.Tuple(problem.interior, *levels, *(term.where for term in problem.terms))
+    across = all(axis in algebra.axes and not at.has(*swept) for axis, at in planes)
+    require(across and not (problem.guesses or places.has(*swept)), "a range moves a surface")
 
 
 def check_start(algebra: Algebra, form: WeakForm) -> None:

@@ -35,7 +35,9 @@ class Algebra:
         held = self.sampler.held
         moved = {e.symbol: (held[e.symbol] or 1.0) * OFF_THE_GUESS for e in problem.learned}
         self.sampler = replace(self.sampler, held={**held, **moved})
-        self.axes = [axis for axis in range(len(problem.coordinates)) if axis != problem.time]
+        self.axes = [
+            n for n, c in enumerate(problem.coordinates) if n != problem.time and not c.parametric
+        ]
         self.fields = len(problem.columns) or len(problem.unknowns)
         self.regions = len(problem.unknowns) // self.fields
 

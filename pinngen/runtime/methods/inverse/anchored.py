@@ -52,7 +52,7 @@ class Anchored(Shooting):
     def solution(self, values: Tensor) -> Candidate | None:
         if values.tolist() != self.latest[0]:
             model = self.mesh.solution(self.named(values))
-            self.latest = values.tolist(), model and replace(self.adapted, model=model)
+            self.latest = values.tolist(), replace(self.adapted, model=model) if model else None
         return self.latest[1]
 
     def linearised(self, point: Tensor, damping: float) -> ShootingModel:

@@ -37,7 +37,8 @@ class BorderedSolver(Solver):
 def dual(vectors: Tensor, tests: Tensor) -> Tensor:
     """Mixed so that each gives one with its own test, and zero with the others."""
     flat = vectors.flatten(1)
-    return torch.linalg.solve_ex(flat @ tests.flatten(1).T, flat)[0].reshape(vectors.shape)
+    mixed: Tensor = torch.linalg.solve_ex(flat @ tests.flatten(1).T, flat)[0]
+    return mixed.reshape(vectors.shape)
 
 
 def without(vectors: Tensor, tests: Tensor, parts: Tensor) -> Tensor:

@@ -3,9 +3,16 @@
 from collections.abc import Mapping
 from copy import copy
 
+import torch
+from torch import Tensor
+
 from pinngen.runtime.assembly.weak.integrands import Integrands
-from pinngen.runtime.methods.weak.steady.stationary import Stationary
+from pinngen.runtime.methods.weak.fields import levelled
+from pinngen.runtime.methods.weak.steady.stationary import Linearised, Stationary
 from pinngen.runtime.problem.records import with_constants
+
+SETTLED, ROUNDED = 1e-9, 1e-6  # the last step, for differences of solutions; and if it stalls
+MOST_STEPS = 12
 
 
 def at_constants(equations: Stationary, values: Mapping[str, float]) -> Stationary:
@@ -20,3 +27,18 @@ def at_constants(equations: Stationary, values: Mapping[str, float]) -> Stationa
         {key: own[region] for key, own in system.integrands.constant.items()}
     )
     return found
+
+
+def settled(equations: Stationary, model: Linearised, point: Tensor) -> Tensor | None:
+    """The solution, by steps with a model of equations that are the same or nearly so."""
+    point, before = equations.imposed(point), torch.inf
+    for _ in range(MOST_STEPS):
+        rows = equations.system.residual(point[None, None], {}, model.tangent.stiffness)[0]
+        step = model.solve(rows)
+        point, size = point - step, equations.length(step)
+        if size < SETTLED or before / 2 < size < ROUNDED:
+            return levelled(equations.space, point, equations.system.shape.problem)
+        if not size < before:
+            break
+        before = size
+    return None

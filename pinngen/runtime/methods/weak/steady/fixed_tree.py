@@ -13,9 +13,9 @@ from pinngen.runtime.assembly.weak.system import WeakSystem
 from pinngen.runtime.control.budget import TooLargeError
 from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.methods.weak.climbing import climb_weakly
-from pinngen.runtime.methods.weak.fields import levelled, steady_model
+from pinngen.runtime.methods.weak.fields import steady_model
 from pinngen.runtime.methods.weak.steady.branches import attempt
-from pinngen.runtime.methods.weak.steady.constants import at_constants
+from pinngen.runtime.methods.weak.steady.constants import ROUNDED, at_constants, settled
 from pinngen.runtime.methods.weak.steady.rung import WeakRefinement
 from pinngen.runtime.methods.weak.steady.search import LOST
 from pinngen.runtime.methods.weak.steady.stationary import Linearised, Stationary
@@ -24,8 +24,7 @@ from pinngen.runtime.solve.repeating import Constants
 from pinngen.runtime.space.trees.model import TreeModel
 
 NEAR = 1e-3  # of each constant: the last factors then gain some three digits with each step
-SETTLED, ROUNDED = 1e-9, 1e-6  # the last step, for differences of solutions; and if it stalls
-MOST_STEPS, ATTEMPTS = 12, 8
+ATTEMPTS = 8
 
 
 class BandedTreeModel(TreeModel, kind="BandedTreeModel"):
@@ -120,18 +119,3 @@ class FixedTree:
             # Where neither side has a solution, nothing is known of the change.
             modes.append(self.model_of(middle if moved is None else moved - middle))
         return BandedTreeModel.of(self.session.problem, self.model_of(middle), modes)
-
-
-def settled(equations: Stationary, model: Linearised, point: Tensor) -> Tensor | None:
-    """The solution, by steps with a model of equations that are the same or nearly so."""
-    point, before = equations.imposed(point), torch.inf
-    for _ in range(MOST_STEPS):
-        rows = equations.system.residual(point[None, None], {}, model.tangent.stiffness)[0]
-        step = model.solve(rows)
-        point, size = point - step, equations.length(step)
-        if size < SETTLED or before / 2 < size < ROUNDED:
-            return levelled(equations.space, point, equations.system.shape.problem)
-        if not size < before:
-            break
-        before = size
-    return None

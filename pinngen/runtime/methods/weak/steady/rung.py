@@ -89,7 +89,10 @@ class WeakRefinement(Adaptive):
             self.space, self.found = self.assessed()
             own = {"tree": self.space.tree.record(), "found": self.found.record()}
             session.remember(key, **own, warnings=self.search.warnings, work=session.budget.work)
-        found = self.found
+        return self.reviewed()
+
+    def reviewed(self) -> Round:
+        session, found = self.session, self.found
         self.model = steady_model(self.space, found.point, found.hidden)
         self.model.roughness = min(found.error, self.target) / 10
         cells, scales = (

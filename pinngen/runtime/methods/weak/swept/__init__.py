@@ -1,0 +1,1 @@
+"""Steady problems on the weak form, over the range of one parameter."""
