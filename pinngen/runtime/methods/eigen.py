@@ -19,10 +19,7 @@ from pinngen.runtime.problem.quadrature import evaluate
 from pinngen.runtime.problem.records import Jet, Problem, Term, along_one_axis, with_constants
 from pinngen.runtime.problem.sampling import sample_term
 from pinngen.runtime.problem.scales import linearise_flat
-from pinngen.runtime.solve.diagnosis import Solution
-from pinngen.runtime.solve.discrete import Discretisation, Setting, SystemModel, lean_arithmetic
-from pinngen.runtime.solve.driver import adapt
-from pinngen.runtime.solve.modes import (
+from pinngen.runtime.solve.branching.modes import (
     NEAREST,
     OUTSIZE,
     REPEATED,
@@ -30,6 +27,9 @@ from pinngen.runtime.solve.modes import (
     describe_spectrum,
     normalising_term,
 )
+from pinngen.runtime.solve.diagnosis import Solution
+from pinngen.runtime.solve.discrete import Discretisation, Setting, SystemModel, lean_arithmetic
+from pinngen.runtime.solve.driver import adapt
 from pinngen.runtime.solve.newton import LEAST_DAMPING, norm
 from pinngen.runtime.solve.refining import (
     LOST,

@@ -1,8 +1,9 @@
 """A fit by forward solves on one mesh, which is made anew only once the constants have settled."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,16 +15,34 @@ from pinngen.runtime.control.stops import EndedError, Ending, Stop
 from pinngen.runtime.methods.inverse.posterior import Fitted, Rivals, misfits_of
 from pinngen.runtime.methods.inverse.search import named, search
 from pinngen.runtime.methods.inverse.shooting import Shooting, ShootingFit, ShootingModel
+from pinngen.runtime.problem.model import Model
 from pinngen.runtime.solve.discrete import FINEST_TARGET, lean_arithmetic
 from pinngen.runtime.solve.driver import Round, adapt
 from pinngen.runtime.solve.estimate import Twin, compare
 from pinngen.runtime.solve.refining import offer_constant
-from pinngen.runtime.solve.repeating import FixedMesh
 
 FIRST_TOLERANCE, SEARCH_TOLERANCE = 3e-3, 1e-3  # of the meshes at the guess, and for other optima
 STRAYED = 0.03  # of a constant or its error bar: a mesh's estimate holds no further from its own
 MOST_MESHES = 5  # in one round
 LEAST_GAIN, MOST_GAIN = 3.0, 1e3
+
+Constants = Mapping[str, float]
+
+
+class FixedMesh(Protocol):
+    """Solves on one mesh for many values, so that solutions vary smoothly with them."""
+
+    @property
+    def shadow(self) -> Model:
+        """Of the solution that the mesh was made for."""
+
+    def adapt(self, values: Constants, tolerance: float) -> Candidate | None:
+        """Make a mesh for these values, and give the solution that it was made for."""
+
+    def solution(self, values: Constants) -> Model | None: ...
+
+    def banded(self, values: Constants, moves: Sequence[Constants]) -> Model | None:
+        """The solution, with a band from its changes over these independent deviations."""
 
 
 @dataclass(frozen=True)

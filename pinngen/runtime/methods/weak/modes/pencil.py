@@ -12,7 +12,7 @@ from pinngen.runtime.control.budget import TooLargeError
 from pinngen.runtime.methods.weak.fields import blend, change_weights
 from pinngen.runtime.methods.weak.steady.constants import at_constants
 from pinngen.runtime.methods.weak.steady.stationary import Linearised, Stationary
-from pinngen.runtime.solve.modes import NEAREST, REPEATED
+from pinngen.runtime.solve.branching.modes import NEAREST, REPEATED
 from pinngen.runtime.space.trees.partition import UnsuitedError
 
 NUDGE = 1e-3  # of the eigenvalue's size; central differences are exact up to its square

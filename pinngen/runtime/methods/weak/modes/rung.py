@@ -25,8 +25,13 @@ from pinngen.runtime.methods.weak.tails import Tails, lowered
 from pinngen.runtime.problem.linearity import is_affine
 from pinngen.runtime.problem.records import with_constants
 from pinngen.runtime.problem.sampling import sample_term
+from pinngen.runtime.solve.branching.modes import (
+    OUTSIZE,
+    RIVAL,
+    describe_spectrum,
+    normalising_term,
+)
 from pinngen.runtime.solve.discrete import FINEST_TARGET
-from pinngen.runtime.solve.modes import OUTSIZE, RIVAL, describe_spectrum, normalising_term
 from pinngen.runtime.space.trees.partition import UnsuitedError
 
 STARTS = 3  # as many as a cube's modes have twins

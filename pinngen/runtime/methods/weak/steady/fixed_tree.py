@@ -20,11 +20,12 @@ from pinngen.runtime.methods.weak.steady.rung import WeakRefinement
 from pinngen.runtime.methods.weak.steady.search import LOST
 from pinngen.runtime.methods.weak.steady.stationary import Linearised, Stationary
 from pinngen.runtime.problem.records import Problem, with_constants
-from pinngen.runtime.solve.repeating import Constants
 from pinngen.runtime.space.trees.model import TreeModel
 
 NEAR = 1e-3  # of each constant: the last factors then gain some three digits with each step
 ATTEMPTS = 8
+
+Constants = Mapping[str, float]
 
 
 class BandedTreeModel(TreeModel, kind="BandedTreeModel"):

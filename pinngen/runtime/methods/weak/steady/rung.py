@@ -66,7 +66,7 @@ class WeakRefinement(Adaptive):
         equations = Stationary(
             WeakSystem(self.integrands, self.tree, scales, session.budget), scales
         )
-        inner = before and transferred(self.space, before.point, equations.space)
+        inner = transferred(self.space, before.point, equations.space) if before else None
         near = None if inner is None or self.search.linear else equations.system.completed(inner)
         precision = max(self.target, min(self.error, 1.0) / self.most_gain) / NEWTON_MARGIN
         iterate = self.search.solve(equations, near, precision)

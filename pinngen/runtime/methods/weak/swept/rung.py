@@ -176,7 +176,7 @@ class Sweep(Adaptive):
         floor += steady.unseen.error + (not self.unique)
         relative = (share * in_space.own).hypot(along.own).clamp(min=floor)
         accuracy = replace(in_space, error=relative * in_space.yardstick)
-        method = f"spectral elements on {describe_tree(steady.space)}, and polynomials in {self.axis.name}"
+        method = f"spectral elements on {describe_tree(steady.space)}, swept over {self.axis.name}"
         return Candidate(model, accuracy, method)
 
     def refine(self, excess: float | None) -> bool:

@@ -54,8 +54,8 @@ def as_time(problem: Problem) -> Problem:
 class SweptTreeModel(TreeModel, kind="SweptTreeModel"):
     """Its epochs and windows lie along the parameter."""
 
-    def __init__(self, problem: Problem, epochs: Sequence[Epoch]) -> None:
-        super().__init__(as_time(problem), epochs)
+    def __init__(self, problem: Problem, epochs: Sequence[Epoch], roughness: float = 0.0) -> None:
+        super().__init__(as_time(problem), epochs, roughness)
 
     def cells(self, problem: Problem) -> Boxes:
         return super().cells(as_time(problem))
