@@ -19,14 +19,25 @@ MOST_FIELDS = 12  # a cell's matrix couples them all
 
 def with_weak_form(plan: Plan, problem: Problem) -> Plan:
     """Galerkin's method comes after any quick try, and collocation takes what it passes on."""
-    if problem.data or problem.learned:
+    if problem.data and not fits_on_one_tree(plan, problem):
         return plan
     try:
         form, symbols = derive(problem, plan.flux_form)
     except (NoWeakFormError, InputError):
         return plan
     reason = "Spectral elements on a tree of cells, by Galerkin's method on the weak form"
-    if problem.time is None:
+    if problem.data:
+        mesh = Rung("methods.weak.steady.fixed_tree", "FixedTree", None, "")
+        reason += (
+            ", solved again on the same tree as the constants move: the maximum-likelihood fit."
+        )
+        rung = Rung("methods.inverse.anchored", "AnchoredFit", {"mesh": mesh}, reason)
+    elif problem.learned:
+        rung = Rung("methods.weak.modes.rung", "WeakModes", {}, f"{reason}, for the nearest mode.")
+    elif problem.coordinates[-1].parametric:
+        reason += ", at enough values of the parameter to interpolate between them."
+        rung = Rung("methods.weak.swept.rung", "WeakSweep", {}, reason)
+    elif problem.time is None:
         rung = Rung("methods.weak.steady.rung", "WeakSteady", {}, f"{reason}.")
     else:
         rung = Rung("methods.weak.march.rung", "WeakMarch", {}, f"{reason}, marched in time.")
@@ -37,12 +48,19 @@ def with_weak_form(plan: Plan, problem: Problem) -> Plan:
     return replace(plan, rungs=rungs, weak=form, weak_symbols=symbols)
 
 
+def fits_on_one_tree(plan: Plan, problem: Problem) -> bool:
+    """Where constants alone settle a steady state, and none of them moves a feature."""
+    fit = plan.rungs[-1]
+    arguments = fit.arguments or {}
+    solvable = fit.factory == "Fit" and "forward" in arguments and "roaming" not in arguments
+    return solvable and problem.time is None
+
+
 def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
     """With the problem that knows its symbols. `mixed` has an unknown for each nonlinear flux."""
     algebra = Algebra(problem, JetTable.of(problem))
     every = tuple(range(len(problem.coordinates)))
     require(len(algebra.axes) in (2, 3), "space has not two or three coordinates")
-    require(not any(c.parametric for c in problem.coordinates), "a parameter has a range")
     require(algebra.fields <= MOST_FIELDS, "there are too many unknowns")
     whole = all(tuple(sorted(u.axes)) == every and not u.learned for u in problem.unknowns)
     require(whole, "an unknown lacks a coordinate or an equation")
@@ -53,9 +71,10 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
         if roles[equation.unknown // algebra.regions] == "diffused":
             equation.normalise()
     on_walls, starts, gauges = {}, list[Start](), []
+    normalising = normalisation(algebra) if problem.learned and not problem.data else None
     for index, term in enumerate(problem.terms):
         held = set(algebra.axes) - set(term.free)
-        if term.kind == "equation":
+        if term.kind == "equation" or term is normalising:
             continue
         if len(held) == len(algebra.axes):
             gauges.append((index, gauged_field(algebra, term)))
@@ -75,6 +94,7 @@ def derive(problem: Problem, mixed: Problem | None) -> tuple[WeakForm, Problem]:
         given = [wall for wall in conditions.values if wall.unknown in multipliers]
         gauges += [(wall.term, wall.unknown // algebra.regions) for wall in given[:1]]
     planes, levels = surfaces(algebra)
+    check_ranges(algebra, planes, levels)
     ordered = tuple(balances[unknown] for unknown in sorted(balances))
     form = WeakForm(
         roles, ordered, walls, tuple(starts), tuple(gauges), tuple(planes), tuple(levels)
@@ -122,6 +142,19 @@ def gauged_field(algebra: Algebra, term: Term) -> int:
     return field
 
 
+def normalisation(algebra: Algebra) -> Term:
+    """Of an eigenproblem's conditions on a point or an integral, the one that is no gauge."""
+    problem, found = algebra.problem, []
+    require(problem.time is None and len(problem.learned) == 1, "it is no eigenproblem")
+    for term in (term for term in problem.terms if term.kind == "condition" and not term.free):
+        try:
+            gauged_field(algebra, term)
+        except NoWeakFormError:
+            found.append(term)
+    require(len(found) == 1, "not one condition sets the mode's size")
+    return found[0]
+
+
 def start_of(algebra: Algebra, roles: Sequence[Role], index: int, term: Term) -> Iterator[Start]:
     time, jets = algebra.problem.time, algebra.table.within(term.residual)
     assert time is not None
@@ -132,6 +165,20 @@ def start_of(algebra: Algebra, roles: Sequence[Role], index: int, term: Term) ->
     require(not algebra.table.integrals_in(term.residual), "an integral")
     if roles[jet.unknown // algebra.regions] != "multiplier":
         yield Start(index, jet.unknown, jet.orders[time], algebra.solved_for(term.residual, symbol))
+
+
+def check_ranges(
+    algebra: Algebra, planes: Sequence[tuple[int, sympy.Expr]], levels: Sequence[sympy.Expr]
+) -> None:
+    """One steady sweep at most, and only over a shape: a plain box suits collocation well."""
+    problem = algebra.problem
+    if not (swept := [c.symbol for c in problem.coordinates if c.parametric]):
+        return
+    require(len(swept) == 1 and problem.time is None, "there are too many ranges")
+    require(problem.has_geometry or problem.has_materials, "a box has a range")
+    places = sympy.Tuple(problem.interior, *levels, *(term.where for term in problem.terms))
+    across = all(axis in algebra.axes and not at.has(*swept) for axis, at in planes)
+    require(across and not (problem.guesses or places.has(*swept)), "a range moves a surface")
 
 
 def check_start(algebra: Algebra, form: WeakForm) -> None:

@@ -12,6 +12,7 @@ from pinngen.runtime.problem.records import Formula
 from pinngen.runtime.problem.survey import with_breaks
 from pinngen.runtime.space.basis import fitting_matrix, mean_squares
 from pinngen.runtime.space.trees.cutting import changing_sign, outlook, unit_rule
+from pinngen.runtime.space.trees.partition import Partition
 from pinngen.runtime.space.trees.shape import Frames, Shape
 from pinngen.runtime.space.trees.tree import NONE, Array, Tree
 
@@ -22,6 +23,8 @@ LONGEST_CELL = 2.5  # against its width, while the first cells are few
 MOST_FIRST_CELLS = 48  # that are made to even out their shape
 FOLLOWING_ROUNDS = {2: 44, 3: 45}  # of halving cells in which a surface turns too far
 FOLLOWED_SLOPE = 0.02  # of its greatest in a cell: the least slope of a surface along some axis
+BENT = 0.99  # the length of a face's mean normal, where it turns by half a radian
+WIDEST = 8.0  # of a piece, against such a face
 MOST_FOLLOWING_CELLS = 20_000
 RESOLVING_ROUNDS, MOST_RESOLVING_CELLS = 7, 1500
 GRADING = {2: 0.5, 3: 0.25}  # of a cell, towards a singular corner
@@ -86,7 +89,25 @@ def first_tree(shape: Shape, planes: Sequence[Array], degree: int) -> Tree:
     if len(corners := shape.starts[shape.sharp]):
         every = np.tile(np.arange(2), len(corners))
         tree = cut_at(shape, tree, corners.repeat(2, axis=0), every, corners.ravel())
-    return following_surfaces(shape, tree)
+    return beside_bends(shape, following_surfaces(shape, tree))
+
+
+def beside_bends(shape: Shape, tree: Tree) -> Tree:
+    """With no piece far wider than a bend in its wall. It would hardly feel a thin pin there."""
+    axes = len(shape.axes)
+    for _ in range(FOLLOWING_ROUNDS[axes] if shape.form.levels else 0):
+        parts = Partition(shape, tree, 3)
+        areas = parts.faces.measure
+        bent = parts.curved & (np.linalg.norm(parts.summed_normals, axis=1) < BENT * areas)
+        sizes = np.full(len(parts.cell) + 1, np.inf)
+        np.minimum.at(sizes, parts.sides[bent], areas[bent, None] ** (1 / (axes - 1)))
+        excess = parts.pieces.widths / (WIDEST * sizes[:NONE, None])
+        own = np.flatnonzero(excess.max(axis=1) > 1)
+        cells, first = np.unique(parts.cell[own], return_index=True)
+        if not len(cells) or len(tree.cells) > MOST_FOLLOWING_CELLS:
+            break
+        tree = tree.halved(cells, excess[own[first]].argmax(axis=1))
+    return tree
 
 
 def following_surfaces(shape: Shape, tree: Tree) -> Tree:

@@ -197,3 +197,10 @@ class Partition:
     @cached_property
     def outer(self) -> Array:
         return np.asarray((self.sides == NONE).any(axis=1))
+
+    @cached_property
+    def summed_normals(self) -> Array:
+        """Integrated over each face."""
+        panels = self.faces.panels
+        weighted = (self.normals * panels.weights[..., None]).sum(axis=1)
+        return np.stack([np.bincount(panels.owner, own) for own in weighted.T], axis=1)

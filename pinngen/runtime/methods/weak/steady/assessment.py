@@ -96,6 +96,11 @@ class Assessment:
             unique,
         )
 
+    @property
+    def learned(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The constants that were solved for, and the shadow's."""
+        return {}, {}
+
     def calibrated(self, before: Self, moved: float, at_limit: bool) -> Self:
         """By how far the solution has `moved` since the round before, against what the estimate
         fell. A strong singularity fades so slowly that the shadow shares most of its error. Once

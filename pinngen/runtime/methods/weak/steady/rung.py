@@ -19,6 +19,7 @@ from pinngen.runtime.methods.weak.steady.search import Search
 from pinngen.runtime.methods.weak.steady.shadow import MOST_DOUBT
 from pinngen.runtime.methods.weak.steady.stationary import Stationary
 from pinngen.runtime.methods.weak.tails import Tails, remainder
+from pinngen.runtime.problem.records import with_constants
 from pinngen.runtime.solve.discrete import FINEST_TARGET
 from pinngen.runtime.solve.driver import CHEAP_WORK, FEW_DIGITS, Adaptive, Round
 from pinngen.runtime.solve.estimate import Twin, compare
@@ -46,6 +47,7 @@ class WeakSteady:
 
 class WeakRefinement(Adaptive):
     sees_soft_modes = True
+    assessment: type[Assessment] = Assessment
 
     space: Space  # the latest that was solved on, as is the next
     found: Assessment
@@ -65,7 +67,7 @@ class WeakRefinement(Adaptive):
         equations = Stationary(
             WeakSystem(self.integrands, self.tree, scales, session.budget), scales
         )
-        inner = before and transferred(self.space, before.point, equations.space)
+        inner = transferred(self.space, before.point, equations.space) if before else None
         near = None if inner is None or self.search.linear else equations.system.completed(inner)
         iterate = self.search.solve(equations, near, self.precision)
         found = Assessment.of(
@@ -81,14 +83,17 @@ class WeakRefinement(Adaptive):
         session, self.previous_error = self.session, self.error
         self.precision = max(self.target, min(self.error, 0.01) / self.most_gain) / NEWTON_MARGIN
         if entry := session.recall(key := session.journal.key("tree", len(self.tree))):
-            tree, self.found = Tree.restore(entry["tree"]), Assessment.restore(entry["found"])
+            tree, self.found = Tree.restore(entry["tree"]), self.assessment.restore(entry["found"])
             self.space = Space(self.shape, tree, self.integrands.drop, self.found.scales)
             self.search.warnings, session.budget.work = entry["warnings"], entry["work"]
         else:
             self.space, self.found = self.assessed()
             own = {"tree": self.space.tree.record(), "found": self.found.record()}
             session.remember(key, **own, warnings=self.search.warnings, work=session.budget.work)
-        found = self.found
+        return self.reviewed()
+
+    def reviewed(self) -> Round:
+        session, found = self.session, self.found
         self.model = steady_model(self.space, found.point, found.hidden)
         self.model.roughness = min(found.error, self.target) / 10
         cells, scales = (
@@ -97,7 +102,12 @@ class WeakRefinement(Adaptive):
         )
         allowed = max(self.target, found.error / 10)
         self.unseen = find_unseen(
-            self.problem, self.model.derivatives, cells, scales, allowed, weak=True
+            with_constants(self.problem, found.learned[0]),
+            self.model.derivatives,
+            cells,
+            scales,
+            allowed,
+            weak=True,
         )
         self.error = max(found.error, self.unseen.error)
         self.check_balance()
@@ -122,7 +132,7 @@ class WeakRefinement(Adaptive):
     def judge(self) -> Candidate:
         found = self.found
         shadow = steady_model(self.space, found.shadow)
-        comparison = compare(self.session, Twin(self.model, {}), Twin(shadow, {}))
+        comparison = compare(self.session, *map(Twin, (self.model, shadow), found.learned))
         share = found.share * found.factor
         shares = torch.full_like(comparison.accuracy.error, share).masked_fill(
             comparison.sloped, max(2 * share, 1.0)
@@ -143,7 +153,8 @@ class WeakRefinement(Adaptive):
             further = steady_model(
                 self.space, found.point + SLOPE_MARGIN * remainder(self.space, found.point, decay)
             )
-            cut_off = compare(self.session, Twin(self.model, {}), Twin(further, {})).accuracy.error
+            twins = (Twin(own, found.learned[0]) for own in (self.model, further))
+            cut_off = compare(self.session, *twins).accuracy.error
             accuracy = accuracy.at_least(cut_off * comparison.sloped)
         warnings = [*(self.search.warnings or ()), *[AT_A_JUMP] * bool(len(found.hidden))]
         method = f"spectral elements on {describe_tree(self.space)}"
