@@ -1,4 +1,4 @@
-"""Writes an initial-value problem in a periodic box as Fourier modes need it.
+"""Writes an initial-value problem in a box as Fourier modes, or those of walls, need it.
 
 Each equation becomes a sum of constants times derivatives. What is differentiated is an unknown,
 or a part: any pointwise expression, which is computed on a grid and costs a transform.
@@ -16,6 +16,7 @@ from pinngen.errors import InputError
 
 MOST_SPACE_AXES = 3
 MOST_STATES = 12  # each wave number has a dense matrix of so many rows
+MOST_DATA_DEGREE = 2  # on a wall, along each axis: that of the polynomial which carries them
 LONGEST_EQUATION = 400  # parts of an expression that is still quick to multiply out
 
 
@@ -28,7 +29,7 @@ class Addend(NamedTuple):
 
 def fourier_rungs(problem: Problem, axis: int | None) -> list[Rung]:
     """One, if the problem marches along `axis` and has the form that the method needs."""
-    if axis is None or not is_periodic_box(problem, axis):
+    if axis is None or not is_plain_box(problem, axis):
         return []
     equations = [term.residual for term in problem.terms if term.kind == "equation"]
     splitter = Splitter(problem, axis)
@@ -41,20 +42,31 @@ def fourier_rungs(problem: Problem, axis: int | None) -> list[Rung]:
     jets = splitter.table.within(sympy.Tuple(*equations)).values()
     explicit = splitter.table.within(sympy.Tuple(*rests)).values()
     valued = {jet.unknown for jet in jets if sum(jet.orders) == jet.orders[axis]}
+    walled = [n for n, c in enumerate(problem.coordinates) if n != axis and not c.periodic]
     if (
         not 0 < sum(tops) <= MOST_STATES
         or any(jet.pins for jet in jets)
         or any(jet.orders[axis] >= max(tops[jet.unknown], 1) for jet in explicit)
+        or any(jet.orders[n] for jet in explicit for n in walled)
+        or (walled and not (all(tops) and walls_suit(problem, axis, walled, found)))
         or not conditions_suit(problem, axis, tops, set(range(len(tops))) - valued)
     ):
         return []
     ways = [splitter.parts(rests, integrate) for integrate in (False, True)]
     for equation, own, rest in zip(equations, linear, rests, strict=True):
-        if own and rest == 0 and all(sum(a.orders) == 1 and not a.orders[axis] for a in own):
+        if (
+            not walled
+            and own
+            and rest == 0
+            and all(sum(a.orders) == 1 and not a.orders[axis] for a in own)
+        ):
             ways.append(splitter.parts([splitter.in_flux_form(r, equation) for r in rests], True))
     found += min(ways, key=splitter.transforms)
+    modes, space = (
+        ("Modes of the box", "it separates") if walled else ("Fourier modes", "space is periodic")
+    )
     reason = (
-        "Fourier modes, with the linear part integrated exactly, because space is periodic and "
+        f"{modes}, with the linear part integrated exactly, because {space} and "
         f"the conditions give the whole state at one value of {problem.coordinates[axis].symbol}."
     )
     written = tuple(as_argument(addend) for addend in sorted(found, key=lambda a: a.equation))
@@ -66,12 +78,13 @@ def as_argument(addend: Addend) -> Rung:
     return Rung("methods.fourier.system", "Addend", addend._asdict() | {"factor": factor}, "")
 
 
-def is_periodic_box(problem: Problem, axis: int) -> bool:
+def is_plain_box(problem: Problem, axis: int) -> bool:
     space = [c for index, c in enumerate(problem.coordinates) if index != axis]
     residuals = sympy.Tuple(*(term.residual for term in problem.terms))
     return (
         0 < len(space) <= MOST_SPACE_AXES
-        and all(coordinate.periodic for coordinate in space)
+        and (len(space) > 1 or space[0].periodic)
+        and not any(coordinate.parametric for coordinate in space)
         and not (problem.data or problem.learned or problem.nonlinear_fluxes)
         and not (problem.has_geometry or problem.has_materials)
         and not residuals.free_symbols & {*problem.integrals, *problem.normals}
@@ -87,6 +100,8 @@ def conditions_suit(problem: Problem, axis: int, tops: Sequence[int], unlevelled
     they do a pressure's, has its value at one place."""
     started, levelled = [], []
     for term in (term for term in problem.terms if term.kind != "equation"):
+        if is_on_a_wall(problem, term, axis):
+            continue
         symbols = term.residual.free_symbols & problem.jets.keys()
         if len(symbols) != 1 or term.residual.diff(*symbols).has(*symbols):
             return False
@@ -101,6 +116,43 @@ def conditions_suit(problem: Problem, axis: int, tops: Sequence[int], unlevelled
             return False
     states = [(unknown, order) for unknown, top in enumerate(tops) for order in range(top)]
     return sorted(started) == states and sorted(levelled) == sorted(unlevelled)
+
+
+def walls_suit(
+    problem: Problem, axis: int, walled: Sequence[int], linear: Sequence[Addend]
+) -> bool:
+    """Across walls the equations take only pure second derivatives, and each unknown that they take
+    them of has one condition on either face: constant factors, and steady data of a low degree."""
+    crossing = [(a, n) for a in linear for n in walled if a.orders[n]]
+    if any(a.orders[n] != 2 or sum(a.orders) - a.orders[axis] != 2 for a, n in crossing):
+        return False
+    symbols, stated = [coordinate.symbol for coordinate in problem.coordinates], []
+    for term in (term for term in problem.terms if is_on_a_wall(problem, term, axis)):
+        ((across, at),), jets = term.fixed, JetTable.of(problem).within(term.residual)
+        residual = term.residual.subs(symbols[across], at)
+        data = residual.subs(dict.fromkeys(jets, 0))
+        if (
+            len(unknowns := {jet.unknown for jet in jets.values()}) != 1
+            or any(j.pins or sum(j.orders) > min(j.orders[across], 1) for j in jets.values())
+            or any(residual.diff(jet).has(*jets, *symbols) for jet in jets)
+            or data.has(symbols[axis])
+            or not data.is_polynomial(*symbols)
+            or any(sympy.degree(data, own) > MOST_DATA_DEGREE for own in symbols if data.has(own))
+        ):
+            return False
+        stated.append((unknowns.pop(), across, at))
+    ends = {n: (problem.coordinates[n].low, problem.coordinates[n].high) for n in walled}
+    needed = {(a.source, n, at) for a, n in crossing for at in ends[n]}
+    return (
+        {n for _, n in crossing} == set(walled)
+        and set(stated) == needed
+        and len(stated) == len(needed)
+    )
+
+
+def is_on_a_wall(problem: Problem, term: Term, axis: int) -> bool:
+    faces = [n for n, _ in term.fixed if n != axis and not problem.coordinates[n].periodic]
+    return len(faces) == 1 and len(term.free) == len(problem.coordinates) - 1
 
 
 def is_at_one_place(problem: Problem, term: Term, axis: int) -> bool:

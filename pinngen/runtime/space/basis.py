@@ -35,6 +35,14 @@ def legendre_table(nodes: Reals, degree: int, order: int) -> Reals:
     return np.asarray(legendre.legvander(nodes, degree) @ derivative_matrix(degree, order))
 
 
+def unit_legendre(nodes: Reals, count: int, order: int = 0) -> Reals:
+    """As `legendre_table`, of so many polynomials, each scaled to a mean square of one."""
+    table = (
+        legendre_table(nodes, count - 1, order) if order else legendre.legvander(nodes, count - 1)
+    )
+    return np.asarray(table / np.sqrt(mean_squares(count - 1)))
+
+
 def legendre_layer(nodes: Tensor, degree: int) -> Tensor:
     """The Legendre polynomials as a differentiable layer, `(nodes, degree + 1)`."""
     # Even a constant is tied to the nodes, so that autograd finds its slope to be zero.

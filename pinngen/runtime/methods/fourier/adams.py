@@ -14,7 +14,7 @@ import torch
 from numpy.polynomial import polynomial
 from torch import Tensor
 
-from pinngen.runtime.methods.fourier.grids import combined, norm
+from pinngen.runtime.methods.fourier.grids import combined, norm, reals
 from pinngen.runtime.methods.fourier.system import System
 from pinngen.runtime.space.basis import Reals
 
@@ -48,7 +48,7 @@ def respaced(history: Tensor, ratio: float, count: int) -> Tensor:
 
 def moments(rates: Tensor, step: float, count: int) -> tuple[Tensor, Tensor]:
     """What a step makes of a state, and of a source that goes as each power of its share."""
-    exponents = step * (rates if rates.imag.any() else rates.real)
+    exponents = step * (rates if reals(rates)[..., 1:].any() else rates.real)
     decay, small = exponents.exp(), exponents.abs() < 1
     # Upwards, the recurrence of these phi functions cancels near zero; downwards, far from it.
     upwards, near = [decay], exponents[small]
@@ -113,10 +113,10 @@ class Window:
         if history is None and not self.start():
             return
         gauge = rule.corrector * self.weights
-        real = torch.view_as_real(self.table).flatten(1)
+        real = reals(self.table).flatten(1)
         difference = real.new_tensor(differences(order)[0])
         surprise = torch.empty_like(self.state)
-        flat = torch.view_as_real(surprise).view(-1)
+        flat = reals(surprise).view(-1)
         while self.steps < count:
             new = self.past + self.steps + 1
             state = rule.advanced(self.state, rule.predictor, self.rows[new - order : new])

@@ -19,7 +19,7 @@ from pinngen.runtime.methods.fourier.pace import STARTING_ORDER, Pace
 from pinngen.runtime.methods.fourier.parts import conditions_of, stated_values
 from pinngen.runtime.methods.fourier.resolution import resolution
 from pinngen.runtime.methods.fourier.spans import DEGREE, FEWEST_STEPS, MOST_STEPS, Span, Track
-from pinngen.runtime.methods.fourier.start import MOST_POINTS, Start
+from pinngen.runtime.methods.fourier.start import Start
 from pinngen.runtime.methods.fourier.system import Equations, System
 
 # Against the target, what is allowed in a step's correction, which far exceeds its error, and in
@@ -51,7 +51,7 @@ class March:
     def __init__(self, session: Session, equations: Equations, aim: Aim) -> None:
         self.session, self.equations, self.aim = session, equations, aim
         self.along, self.natural = equations.problem.axes[equations.axis], session.scales.scale
-        self.now, self.track = self.along.low, Track(aim.width)
+        self.now, self.track = self.along.low, Track(aim.width, equations.lift)
         self.history: Tensor | None = None  # of N, at the pace's spacing
         self.work = self.rate_of_work = 0.0  # so far, and lately for each unit of time
         start = Start.sampled(session, equations, aim.tail, aim.scales, aim.least_sizes, aim.offset)
@@ -64,7 +64,7 @@ class March:
         self.state = system.from_states(start.on(self.grid))
         system.write_unknowns(self.state, system.explicit(self.state, self.now, rest), values)
         # The unknowns' means at first, and their largest distance from those so far.
-        self.means, self.spreads = values[:, 0].real.clone(), torch.zeros_like(self.natural)
+        self.means, self.spreads = values.real @ self.grid.constant, torch.zeros_like(self.natural)
         self.spreads = self.spreads_with(values)
         weights = system.weights(self.scales(self.spreads))
         if not math.isfinite(speed := norm(rest.addcmul(system.rates, self.state) * weights)):
@@ -80,10 +80,10 @@ class March:
         self.session.budget.afford(rows * grid.points + 2 * unknowns * self.track.weights)
 
     def use(self, grid: Grid) -> None:
-        most = MOST_POINTS[len(grid.sizes)]
+        most = np.array(grid.most_sizes)
         if self.start:  # a source or a coefficient that needs so many at once is not smooth
-            most = min(most, max(most // 4, 2 * max(self.first_sizes)))
-        if max(grid.sizes) > most:
+            most = most.clip(max=np.maximum(most // 4, 2 * max(self.first_sizes)))
+        if (grid.sizes > most).any():
             raise UnsuitedError(f"the solution has too fine detail at {self.position}")
         self.afford(grid)
         self.grid, self.system = grid, System(self.equations, grid)
@@ -111,8 +111,8 @@ class March:
             self.state = self.state + added / (1 / self.pace.spacing - self.system.fading)
 
     def spreads_with(self, values: Tensor) -> Tensor:
-        squares = self.grid.power(values)[:, 1:].sum(dim=1)
-        return self.spreads.maximum((squares + (values[:, 0].real - self.means) ** 2).sqrt())
+        squares = self.grid.power(values - self.means[:, None] * self.grid.constant)
+        return self.spreads.maximum(squares.sum(dim=1).sqrt())
 
     def scales(self, spreads: Tensor) -> Tensor:
         """What errors count against: while the solution is small, they may yet grow with it."""

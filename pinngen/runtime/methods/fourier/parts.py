@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinngen.runtime.methods.fourier.faces import Lift
 from pinngen.runtime.methods.fourier.grids import Grid
 from pinngen.runtime.methods.fourier.matrices import Matrix, Rows
 from pinngen.runtime.problem.formulas import linearise
@@ -18,7 +19,9 @@ FEW_POINTS = 1 << 13  # on a larger grid, one field at a time stays in the cache
 class Parts:
     """On a small grid, all jets come in one transform, and all parts go back in another."""
 
-    def __init__(self, problem: Problem, axis: int, names: Sequence[str], grid: Grid) -> None:
+    def __init__(
+        self, problem: Problem, axis: int, names: Sequence[str], grid: Grid, lift: Lift | None
+    ) -> None:
         self.grid, time = grid, problem.axes[axis].name
         self.formulas = formulas = [problem.parts[name] for name in names]
         self.jets = list(dict.fromkeys(jet for formula in formulas for jet in formula.jets))
@@ -27,6 +30,10 @@ class Parts:
             **{name: self.clock.new_tensor(value) for name, value in problem.constants.items()},
             **{axis.name: line for axis, line in zip(grid.axes, grid.coordinates(), strict=True)},
             time: self.clock,
+        }
+        lifts = lift.at(grid.coordinates()) if lift else None
+        self.lifts = {
+            j: lifts[j.unknown] for j in self.jets if lifts is not None and not any(j.orders)
         }
         self.timed = any(time in formula.inputs for formula in formulas)
         self.varying = [formula for formula in formulas if formula.jets or time in formula.inputs]
@@ -40,6 +47,8 @@ class Parts:
             self.given.update(zip(self.jets, self.grid.to_values(to_jets(state)), strict=True))
         for jet, row in () if self.together else zip(self.jets, to_jets.rows, strict=True):
             self.given[jet] = self.grid.to_values(Matrix([row], len(state))(state.unbind()))[0]
+        for jet, lift in self.lifts.items():
+            self.given[jet] = self.given[jet] + lift
         found: Rows
         if self.varying and self.together:
             found = self.transformed(self.varying)
@@ -51,7 +60,7 @@ class Parts:
         return [self.steady[f] if f in self.steady else next(varying) for f in self.formulas]
 
     def transformed(self, formulas: Sequence[Formula]) -> Tensor:
-        given, sizes, values = self.given, self.grid.sizes, []
+        given, sizes, values = self.given, self.grid.counts, []
         for formula in formulas:
             value = formula.function(*[given[entry] for entry in formula.inputs])
             value = value if isinstance(value, Tensor) else self.clock.new_tensor(value)
@@ -74,4 +83,4 @@ def stated_values(problem: Problem, term: Term, places: Mapping[str, Tensor]) ->
 def conditions_of(problem: Problem, axis: int, initial: bool) -> dict[Jet, Term]:
     """The initial ones, or those that give an unknown's level at one place."""
     terms = (t for t in problem.terms if t.kind == "condition" and (axis in t.free) != initial)
-    return {term.residual.jets[0]: term for term in terms}
+    return {term.residual.jets[0]: term for term in terms if initial or len(term.free) == 1}

@@ -30,8 +30,7 @@ def resolution(window: Window, target: float, scales: Tensor, least: tuple[int, 
     system, steps, allowed = window.rule.system, window.steps, target * scales
     grid = system.grid
     middle, last = (
-        grid.spectra(grid.power(window.values[step]) / allowed[:, None] ** 2)
-        for step in (steps // 2, steps)
+        grid.spectra(window.values[step] / allowed[:, None]) for step in (steps // 2, steps)
     )
     # A source acts on a mode until it fades or turns, or the window ends.
     weights = system.weights(allowed) / (system.speeds + 1 / (steps * window.rule.step))

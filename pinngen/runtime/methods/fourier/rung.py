@@ -1,4 +1,4 @@
-"""Fourier modes for initial-value problems in a periodic box.
+"""Fourier modes for initial-value problems in a box, periodic or with walls.
 
 Each march is judged by a looser one, which has steps, grids, knots and roundings of its own. Errors
 grow in both alike, so their distance follows the error through instabilities and through chaos.
@@ -238,7 +238,11 @@ class Marches(Adaptive):
             left, waves = (1 - share) * self.along.length, np.zeros(len(problem.axes))
             for index, axis in enumerate(self.space):
                 waves[axis] = symbol.dangerous_wave(axis, left)
-                size = size_holding(waves[axis] * problem.axes[axis].length / math.tau)
+                # Polynomials need pi points for a wave, and not two.
+                periods = problem.axes[axis].length / (
+                    math.tau if problem.axes[axis].periodic else 4
+                )
+                size = size_holding(waves[axis] * periods)
                 self.least_sizes[index] = max(self.least_sizes[index], size)
             self.fastest = max(self.fastest, symbol.fastest(left / 3, waves.tolist()))
 
@@ -300,4 +304,5 @@ def bounded(target: float) -> float:
 def describe(model: FourierModel) -> str:
     sizes = max((piece.sizes for piece in model.pieces), key=math.prod)
     count = len(model.pieces)
-    return f"up to {' x '.join(map(str, sizes))} Fourier modes in {count} window{'s' * (count > 1)}"
+    modes = "Fourier modes" if all(axis.periodic for axis in model.space) else "modes of the box"
+    return f"up to {' x '.join(map(str, sizes))} {modes} in {count} window{'s' * (count > 1)}"

@@ -11,7 +11,8 @@ import torch
 from numpy.polynomial import legendre
 from torch import Tensor
 
-from pinngen.runtime.methods.fourier.grids import SIZES, Grid, combined, norm
+from pinngen.runtime.methods.fourier.faces import Lift
+from pinngen.runtime.methods.fourier.grids import SIZES, Grid, combined, norm, reals, rows_like
 from pinngen.runtime.methods.fourier.model import Piece, packed
 from pinngen.runtime.space.basis import Reals, fitting_matrix, gauss_rule, mean_squares
 
@@ -77,30 +78,35 @@ class Span:
         grid = later.grid if grid == later.grid else grid
         matrix = joining_matrix((self.end - self.start) / (later.end - self.start))
         tables = [grid.taken_from(span.grid, span.table) for span in (self, later)]
-        first, second = (torch.view_as_real(table).flatten(1) for table in tables)
+        first, second = (reals(table).flatten(1) for table in tables)
         (fit, misfit), (fit_later, misfit_later) = (
             half.chunk(2) for half in first.new_tensor(matrix).chunk(2, dim=1)
         )
         whole = replace(self, end=later.end, grid=grid, steps=self.steps + later.steps)
         found = (misfit @ first).addmm_(misfit_later, second)
-        table = torch.view_as_complex(found.view(*tables[0].shape, 2))
+        table = rows_like(found, tables[0])
         if not (loss := self.loss + norm(table.mul_(whole.gauge(allowed)))) <= 1:
             return None
         torch.mm(fit, first, out=found).addmm_(fit_later, second)
         return replace(whole, table=table, loss=loss)
 
-    def pruned(self, allowed: Tensor, width: int) -> Piece:
+    def pruned(self, allowed: Tensor, width: int, lift: Lift | None) -> Piece:
         """On the coarsest grid for splines of this width, and without the smallest entries."""
         weights = allowed.new_tensor(mean_squares(DEGREE))[:, None] / allowed.square()
-        power = self.grid.power(self.table).mul_(weights[..., None])
-        grid = self.grid.with_sizes([spline_size(s, width) for s in self.grid.spectra(power)])
-        power = grid.taken_from(self.grid, power).flatten()
+        plain, table = self.grid.expanded(self.table)
+        if lift:
+            corner = slice(None), *map(slice, lift.table.shape[1:])
+            table[0].view(-1, *plain.shape)[corner] += lift.table
+        gauge = weights.sqrt()[..., None]
+        grid = plain.with_sizes([spline_size(s, width) for s in plain.spectra(table * gauge)])
+        table = grid.taken_from(plain, table)
+        power = grid.power(table).mul_(weights[..., None]).flatten()
         octaves = power.view(torch.int64) >> 52  # a float's exponent
         below = torch.bincount(octaves, power).cumsum(dim=0)
         kept, large = (octaves >= int((below <= most).sum()) for most in (1, FEW_DIGITS_POWER))
         degree = int(kept.view(DEGREE + 1, -1).any(dim=1).cumsum(dim=0).argmax())
         count, unit = (degree + 1) * len(power) // (DEGREE + 1), float(allowed.log().mean().exp())
-        table = torch.view_as_real(grid.taken_from(self.grid, self.table).flatten()[:count]) / unit
+        table = reals(table.flatten()[:count]) / unit
         groups = (large, torch.float64), (kept & ~large, torch.bfloat16)
         entries = tuple(packed(own[:count], table, kind) for own, kind in groups)
         return Piece(self.start, self.end, grid.sizes, degree, unit, entries)
@@ -111,6 +117,7 @@ class Track:
     """The pieces so far, and a last span that may still grow."""
 
     width: int
+    lift: Lift | None
     pieces: list[Piece] = field(default_factory=list)
     span: Span | None = None
     weights: int = 0  # that the pieces' splines have for each unknown
@@ -118,7 +125,7 @@ class Track:
     def add(self, span: Span, allowed: Tensor, joins: bool) -> None:
         whole = self.span.joined(span, allowed) if self.span and joins else None
         if self.span and not whole:
-            self.pieces.append(piece := self.span.pruned(allowed, self.width))
+            self.pieces.append(piece := self.span.pruned(allowed, self.width, self.lift))
             self.weights += (DEGREE + 1) * math.prod(piece.sizes)
         self.span = whole or span
 
@@ -128,7 +135,7 @@ class Track:
             table[0] = span.table.sum(dim=0)
             self.add(replace(span, start=span.end, end=end, table=table), allowed, joins=False)
         if self.span:
-            self.pieces.append(self.span.pruned(allowed, self.width))
+            self.pieces.append(self.span.pruned(allowed, self.width, self.lift))
         self.span = None
 
     def record(self) -> dict[str, Any]:

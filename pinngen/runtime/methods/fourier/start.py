@@ -1,6 +1,5 @@
 """The modes of the initial values, from a grid much finer than the march will need."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -12,18 +11,18 @@ from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
 from pinngen.runtime.control.session import Session
-from pinngen.runtime.methods.fourier.grids import Grid, size_for, size_holding
+from pinngen.runtime.methods.fourier.grids import Grid, along, size_for, size_holding
 from pinngen.runtime.methods.fourier.matrices import UnsuitedError
 from pinngen.runtime.methods.fourier.parts import conditions_of, stated_values
 from pinngen.runtime.methods.fourier.system import Equations
-from pinngen.runtime.problem.records import Jet, along_one_axis
+from pinngen.runtime.methods.fourier.walls import HELD
+from pinngen.runtime.problem.records import Jet, Term, along_one_axis
 from pinngen.runtime.space.basis import Reals
 
 # Points along an axis, by the number of axes. No round wave number is a multiple of these.
 FIRST_SAMPLES = {1: 4116, 2: 196, 3: 42}
-# With more, an axis has a jump or a front that cells which follow it resolve for far less.
-MOST_POINTS = {1: 1 << 14, 2: 1 << 11, 3: 1 << 8}
 SAMPLED_SHARE = 0.75  # of the sample's waves, at most, so that the rest show the decay
+MOST_JUMP = 10.0  # times the allowed tail: a layer that modes miss is far thinner than the box
 ROUGH = 2.5  # times the modes, for two more digits
 GAP, SEED = 9, 100.0  # a wave is a seed if its power rises so far above so many before it
 
@@ -51,7 +50,7 @@ class Start:
         scales = session.scales.scale.minimum(session.scales.scale.new_tensor(most_scales))
         scales = scales.maximum(ROUNDING / allowed * session.scales.offset.abs())
         problem, time = equations.problem, equations.axis
-        axes = tuple(axis for index, axis in enumerate(problem.axes) if index != time)
+        axes = equations.space
         sizes = [FIRST_SAMPLES[len(axes)]] * len(axes)
         conditions = conditions_of(problem, time, initial=True)
         terms = [
@@ -60,22 +59,20 @@ class Start:
         ]
         horizon = problem.axes[time].length
         units = torch.stack([scales[unknown] / horizon**n for unknown, n in equations.states])
-        # The offsets along the axes differ, or a diagonal would keep its symmetry.
-        origin = tuple(a.low + offset * math.sqrt(n) % 1 * a.length for n, a in enumerate(axes, 1))
+        check_walls(equations, terms, allowed * units)
         while True:
-            grid = Grid(axes, tuple(sizes), origin, scales.device)
+            grid = equations.grid(sizes).offset(offset)
             session.budget.check_clock()
             session.budget.afford(8 * len(terms) * grid.points)
-            places = {axis.name: line for axis, line in zip(axes, grid.coordinates(), strict=True)}
-            modes = grid.to_modes(torch.stack([stated_values(problem, t, places) for t in terms]))
-            spectra = grid.spectra(grid.power(modes * reaches(grid, equations) / units[:, None]))
+            modes = grid.to_modes(initial_states(equations, terms, grid.coordinates()))
+            spectra = grid.spectra(modes * reaches(grid, equations) / units[:, None])
             if not np.isfinite(spectra[0]).all():
                 raise UnsuitedError("the initial values are not finite")
             needed = [max(size_for(s, allowed), n) for s, n in zip(spectra, least, strict=True)]
             short = [SAMPLED_SHARE * size < need for size, need in zip(sizes, needed, strict=True)]
             if not any(short):
                 return cls(grid, modes, spectra)
-            if max(needed) > MOST_POINTS[len(axes)] // 2:
+            if any(2 * need > most for need, most in zip(needed, grid.most_sizes, strict=True)):
                 raise UnsuitedError("the initial values are rough, or not periodic")
             sizes = [size << flag for size, flag in zip(sizes, short, strict=True)]
 
@@ -96,6 +93,28 @@ class Start:
 
     def on(self, grid: Grid) -> Tensor:
         return grid.taken_from(self.grid, self.modes)
+
+
+def initial_states(equations: Equations, terms: Sequence[Term], lines: Sequence[Tensor]) -> Tensor:
+    """Less the lift, where the lines of coordinates cross."""
+    places = {axis.name: line for axis, line in zip(equations.space, lines, strict=True)}
+    values = torch.stack([stated_values(equations.problem, term, places) for term in terms])
+    if equations.lift:
+        values[[not order for _, order in equations.states]] -= equations.lift.at(lines)
+    return values
+
+
+def check_walls(equations: Equations, terms: Sequence[Term], allowed: Tensor) -> None:
+    """A jump to a held value starts a layer of no width, which the modes' tail would understate."""
+    space, count = equations.space, FIRST_SAMPLES[len(equations.space)]
+    for index, (axis, walls) in enumerate(zip(space, equations.walls, strict=True)):
+        if walls and walls.held:
+            places = [np.linspace(own.low, own.high, count + 2)[1:-1] for own in space]
+            places[index] = np.array([axis.low, axis.high])[np.equal(walls.losses, HELD)]
+            lines = [along(allowed.new_tensor(own), n, len(space)) for n, own in enumerate(places)]
+            jumps = initial_states(equations, terms, lines).flatten(1).square().mean(dim=1).sqrt()
+            if (jumps > MOST_JUMP * allowed).any():
+                raise UnsuitedError("the initial values disagree with the walls")
 
 
 def reaches(grid: Grid, equations: Equations) -> Tensor:

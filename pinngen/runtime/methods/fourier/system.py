@@ -4,15 +4,15 @@ For each wave number the equations are solved for the highest time derivatives a
 that have none, and the small matrix that remains is diagonalised.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
+from pinngen.runtime.methods.fourier.faces import read_faces
 from pinngen.runtime.methods.fourier.grids import Grid, norm
 from pinngen.runtime.methods.fourier.matrices import (
     Matrix,
@@ -23,7 +23,7 @@ from pinngen.runtime.methods.fourier.matrices import (
 )
 from pinngen.runtime.methods.fourier.parts import Parts
 from pinngen.runtime.problem.formulas import apply_formula
-from pinngen.runtime.problem.records import Problem, equation_orders
+from pinngen.runtime.problem.records import Formula, Problem, equation_orders
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,9 @@ class Equations:
         orders = [own[axis] for own in equation_orders(problem)]
         self.tops = list(enumerate(orders))
         self.states = [(unknown, n) for unknown, top in self.tops for n in range(top)]
+        self.space = problem.axes[:axis] + problem.axes[axis + 1 :]
+        self.walls, self.lift = read_faces(problem, axis, scales)
+        sums = [*sums, *self.lifted(sums)]
         self.parts = list(dict.fromkeys(a.source for a in sums if isinstance(a.source, str)))
         self.columns = [*self.tops, *self.states, *self.parts]
         self.sums = [(addend, factor) for addend in sums if (factor := self.value(addend.factor))]
@@ -52,6 +55,35 @@ class Equations:
         self.constraints = [row for row in range(len(orders)) if row not in led]
         if any(a.equation not in led and a.source in self.parts for a in sums):
             raise UnsuitedError("a constraint is not linear")
+
+    def lifted(self, sums: Sequence[Addend]) -> list[Addend]:
+        """What the linear part makes of the lift, as steady parts that the problem gains."""
+        if not (lift := self.lift):
+            return []
+
+        def values(unknown: int, orders: Sequence[int], *lines: Tensor) -> Tensor:
+            return lift.at(lines, self.in_space(orders))[unknown]
+
+        parts, found = dict(self.problem.parts), []
+        for a in sums:
+            if isinstance(a.source, int) and not a.orders[self.axis]:
+                name, inputs = f"lift {a.source} {a.orders}", tuple(x.name for x in self.space)
+                parts[name] = Formula(partial(values, a.source, a.orders), inputs)
+                found.append(replace(a, source=name, orders=(0,) * len(a.orders)))
+        self.problem = replace(self.problem, parts=parts)
+        return found
+
+    def grid(self, sizes: Sequence[int]) -> Grid:
+        """Its modes are real if nothing can turn them: no periodic axis, and no coupled states."""
+        linear = {(a.equation, a.source) for a, _ in self.sums if isinstance(a.source, int)}
+        real = (
+            all(self.walls) and len(linear) == len(self.tops) and {n for _, n in self.tops} == {1}
+        )
+        plain = Grid.plain(self.space, sizes, self.scales.device)
+        return replace(plain, walls=self.walls, kind=torch.float64 if real else plain.kind)
+
+    def parts_on(self, grid: Grid) -> Parts:
+        return Parts(self.problem, self.axis, self.parts, grid, self.lift)
 
     def value(self, factor: float | str) -> float:
         if not isinstance(factor, str):
@@ -85,7 +117,7 @@ class System:
     def __init__(self, equations: Equations, grid: Grid) -> None:
         self.equations, self.grid = equations, grid
         states, columns, tops = equations.states, equations.columns, len(equations.tops)
-        self.zero = grid.copies.new_zeros(len(grid.copies), dtype=torch.complex128)
+        self.zero = grid.copies.new_zeros(len(grid.copies), dtype=grid.kind)
         inverse, solved, self.unsolved = self.solved_columns()
         self.written = equations.matrix(grid, self.unsolved).part(
             range(len(self.unsolved)), range(tops, len(columns))
@@ -100,12 +132,12 @@ class System:
             linear, states, equations.scales, length
         )
         self.speeds = self.rates.abs()
-        self.fading = torch.complex(self.rates.real.clamp(max=0), self.rates.imag)
+        self.fading = self.rates - self.rates.real.clamp(min=0)
         values = [columns.index((unknown, 0)) for unknown, _ in equations.tops]
         self.to_unknowns = solved.part(values, of_states) @ self.to_states
         self.parts_to_unknowns = solved.part(values, of_parts)
         self.drive = self.from_states @ solved.part(following, of_parts)
-        self.parts = Parts(equations.problem, equations.axis, equations.parts, grid)
+        self.parts = equations.parts_on(grid)
         rows = [columns.index((j.unknown, j.orders[equations.axis])) for j in self.parts.jets]
         if any(solved.part(rows, of_parts).rows):
             raise UnsuitedError("a nonlinear term takes an unknown that another one gives")
@@ -164,13 +196,9 @@ class System:
         return (scales**-2 @ self.reach.flatten(1)).sqrt().view_as(self.rates)
 
     def aliased(self, state: Tensor, rest: Tensor, time: float, axis: int) -> Tensor:
-        """How N changes when the grid moves by a part of a cell, as only waves beyond it do."""
-        grid, origin = self.grid, list(self.grid.origin)
-        # An irrational part, so that no multiple of the grid's own wave comes back into phase.
-        origin[axis] += grid.axes[axis].length / grid.sizes[axis] / math.e
-        equations, phases = self.equations, grid.phases(origin)
-        moved = replace(grid, origin=tuple(origin))
-        parts = Parts(equations.problem, equations.axis, equations.parts, moved)
+        """How N changes when the grid has other points, as only waves beyond it do."""
+        moved, phases = self.grid.moved(axis)
+        parts = self.equations.parts_on(moved)
         found = self.drive(parts.modes(self.to_jets, state * phases, time), torch.empty_like(state))
         self.rest.add(state, found.mul_(phases.conj()))
         return found.sub_(rest)
