@@ -17,6 +17,7 @@ from pinngen.runtime.problem.records import Axis, Input, Problem, Term
 from pinngen.runtime.space.basis import Reals, gauss_rule, unit_legendre
 
 MOST_LIFT_DEGREE = 2  # along each axis, which suffices for any constants at its two ends
+FIT_ROUNDING = 20 * ROUNDING  # that a least-squares fit of some hundred rows leaves
 FACE_POINTS = 7  # along each axis of a face; the compiler admits only data of a lower degree
 
 
@@ -119,7 +120,7 @@ def lifted(faces: Sequence[Face], walls: Sequence[Walls | None]) -> Reals:
         rows = np.vstack([f.rows(counts) / size for f, size in zip(faces, sizes, strict=True)])
         data = np.hstack([f.data / size for f, size in zip(faces, sizes, strict=True)])
         found = np.linalg.lstsq(rows, data)[0]
-        if abs(rows @ found - data).max() <= ROUNDING * abs(data).max():
+        if abs(rows @ found - data).max() <= FIT_ROUNDING * abs(data).max():
             table[tuple(map(slice, counts))] = found.reshape(counts)
             return table
     raise UnsuitedError("no simple polynomial meets the conditions on all faces")

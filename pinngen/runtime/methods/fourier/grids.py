@@ -14,9 +14,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinngen.runtime.methods.fourier.walls import Walls, applied, eigenmodes, projection, transforms
+from pinngen.runtime.methods.fourier.walls import (
+    Transform,
+    Walls,
+    applied,
+    eigenmodes,
+    projection,
+    transform,
+)
 from pinngen.runtime.problem.records import Axis
-from pinngen.runtime.space.basis import Reals, gauss_rule
+from pinngen.runtime.space.basis import Reals
 
 # Points along an axis: four to an octave, with only factors that transform quickly.
 SIZES = (8, 12, *(factor << power for power in range(2, 19) for factor in (4, 5, 6, 7)))
@@ -24,7 +31,9 @@ BAND = 0.8  # the waves above this share of the highest are a grid's tail
 # Points along an axis, by the number of axes. With more, it has a jump or a front that cells which
 # follow it resolve for far less. Between walls that comes sooner, since transforms are dense.
 MOST_POINTS, MOST_WALLED_POINTS = {1: 1 << 14, 2: 1 << 11, 3: 1 << 8}, {2: 512, 3: 128}
-MOST_SPARE_POINTS = 4  # between walls, where grids differ by their number instead of a shift
+MOST_SPARE_PAIRS = (
+    3  # of points between walls, where grids differ by their number instead of a shift
+)
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,16 @@ class Grid:
         """With other points, by shares that differ, or a diagonal would keep its symmetry."""
         pairs = [(axis, share * math.sqrt(n) % 1) for n, axis in enumerate(self.axes, 1)]
         origin = tuple(axis.low + own * axis.length for axis, own in pairs)
-        spare = tuple(0 if axis.periodic else int(own * MOST_SPARE_POINTS) for axis, own in pairs)
+        spare = tuple(
+            0 if axis.periodic else 2 * int(own * MOST_SPARE_PAIRS) for axis, own in pairs
+        )
         return replace(self, origin=origin, spare=spare)
 
     def moved(self, axis: int) -> tuple["Grid", Tensor]:
         """With other points along an axis, and what that multiplies the modes by."""
         origin, spare = list(self.origin), list(self.spare)
-        if self.walls[axis]:  # an odd number more, so that the middle ones fall between these
-            spare[axis] += self.sizes[axis] // 8 | 1
+        if self.walls[axis]:  # so many more that the two grids drift apart, and in pairs
+            spare[axis] += 2 * (self.sizes[axis] // 16 + 1)
             return replace(self, spare=tuple(spare)), self.copies.new_ones(1)
         # An irrational part of a cell, so that no multiple of the grid's wave is in phase again.
         origin[axis] += self.axes[axis].length / self.sizes[axis] / math.e
@@ -123,7 +134,7 @@ class Grid:
         found = []
         for index, (axis, count) in enumerate(zip(self.axes, self.counts, strict=True)):
             if self.walls[index]:
-                shares = (np.array(gauss_rule(count)[0]) + 1) / 2
+                shares = (self.transforms[index - len(self.axes)].nodes + 1) / 2
             else:
                 shares = (
                     np.arange(count) / count + (self.origin[index] - axis.low) / axis.length
@@ -153,29 +164,33 @@ class Grid:
         return self.spread(torch.exp(1j * math.tau * torch.as_tensor(turns).frac()))
 
     @cached_property
-    def matrices(self) -> dict[int, tuple[Tensor, Tensor]]:
+    def transforms(self) -> dict[int, Transform]:
         return {
-            dim: transforms(walls, self.sizes[dim], self.counts[dim], self.device)
+            dim: transform(walls, self.sizes[dim], self.counts[dim], self.device)
             for dim, walls in self.walled.items()
         }
 
     def to_modes(self, values: Tensor) -> Tensor:
-        for dim, (_, back) in self.matrices.items():
-            values = applied(back, values, dim)
+        for dim, own in self.transforms.items():
+            values = own.to_modes(values, dim)
         if self.dims:
             values = torch.fft.rfftn(values, dim=self.dims, norm="forward")
         return self.typed(values.flatten(1))
 
     def to_values(self, modes: Tensor) -> Tensor:
         values = self.summed_waves(modes)
-        for dim, (there, _) in self.matrices.items():
-            values = applied(there, values, dim)
+        for dim, own in self.transforms.items():
+            values = own.to_values(values, dim)
         return values
 
     def summed_waves(self, modes: Tensor) -> Tensor:
         """Values along the periodic axes, and still modes along the others."""
         table = modes.view(-1, *self.shape)
-        return torch.fft.irfftn(table, dim=self.dims, norm="forward") if self.dims else table.real
+        return (
+            torch.fft.irfftn(table, dim=self.dims, norm="forward")
+            if self.dims
+            else table.real.contiguous()
+        )
 
     def with_sizes(self, sizes: Sequence[int]) -> "Grid":
         return replace(self, sizes=tuple(sizes))
@@ -206,7 +221,7 @@ class Grid:
         if not self.walled:
             return self, modes
         plain = Grid.plain(self.axes, self.sizes, self.device)
-        return plain, plain.taken_from(self, modes if self.dims else modes.real)
+        return plain, plain.taken_from(self, modes if self.dims else modes.real.contiguous())
 
     def power(self, modes: Tensor) -> Tensor:
         """Each mode's part of the mean square."""

@@ -16,7 +16,8 @@ from torch import Tensor
 from pinngen.runtime.space.basis import Reals, derivative_matrix, gauss_rule, unit_legendre
 
 HELD = math.inf
-KEPT_TABLES = 48  # a march goes back and forth between a few sizes, and its twin takes the same
+FEWEST_FOLDED = 64  # points: with fewer, the sums of a folded transform cost what its products save
+KEPT_TABLES = 96  # a march goes back and forth between a few sizes, and its twin takes the same
 
 
 @dataclass(frozen=True)
@@ -30,30 +31,72 @@ class Walls:
     def held(self) -> int:
         return self.losses.count(HELD)
 
+    @property
+    def alike(self) -> bool:
+        """Then each mode is even or odd."""
+        return len(set(self.losses)) == 1
+
 
 @lru_cache(KEPT_TABLES)
 def eigenmodes(walls: Walls, size: int) -> tuple[Reals, Reals]:
-    """Their wave numbers, rising, and columns of so many coefficients with a mean square of one."""
+    """Their wave numbers, and columns of so many coefficients of `unit_legendre`. The waves rise,
+    but between walls that are alike all even modes come first."""
     if not walls.losses:
         return np.arange(size, dtype=np.float64), np.eye(size)
     ends, losses = unit_legendre(np.array([-1.0, 1.0]), size), np.array(walls.losses)
     held, norms = losses == HELD, ends[1]
-    allowed = null_space(ends[held]) if held.any() else np.eye(size)
     slopes = derivative_matrix(size - 1, 1) * norms / norms[:, None]
     # The stiffness is this matrix's square, whose own eigenvalues would keep half the digits.
-    root = np.vstack([slopes, np.sqrt(losses[~held, None] / 2) * ends[~held]]) @ allowed
-    _, waves, vectors = np.linalg.svd(root, full_matrices=False)
-    waves[-1] *= losses.any()  # a constant between insulated walls stays just as it is
-    return waves[::-1].copy(), allowed @ vectors[::-1].T
+    root = np.vstack([slopes, np.sqrt(losses[~held, None] / 2) * ends[~held]])
+    every, waves, modes = np.eye(size), [], []
+    for family in (every[:, ::2], every[:, 1::2]) if walls.alike else (every,):
+        allowed = family @ null_space(ends[held] @ family) if held.any() else family
+        _, own, vectors = np.linalg.svd(root @ allowed, full_matrices=False)
+        waves.append(own[::-1])
+        modes.append(allowed @ vectors[::-1].T)
+    waves[0][0] *= losses.any()  # a constant between insulated walls stays just as it is
+    return np.hstack(waves), np.hstack(modes)
 
 
-@lru_cache(KEPT_TABLES)
-def transforms(walls: Walls, size: int, points: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """From modes to the values at so many Gauss points, and back."""
-    nodes, weights = gauss_rule(points)
-    values = unit_legendre(np.array(nodes), size) @ eigenmodes(walls, size)[1]
-    back = np.ascontiguousarray(values.T * weights)
-    return torch.tensor(values, device=device), torch.tensor(back, device=device)
+class Transform:
+    """Between modes and values at Gauss `nodes`, along a dimension that is counted from the end.
+
+    A folded one takes half the products: even and odd modes each go to the left half of the nodes,
+    and their difference gives the mirror images, which follow in the same order.
+    """
+
+    def __init__(self, walls: Walls, size: int, points: int, device: torch.device) -> None:
+        self.nodes, weights = map(np.array, gauss_rule(points))
+        self.folded = walls.alike and points >= FEWEST_FOLDED and points % 2 == 0
+        there = unit_legendre(self.nodes, size) @ eigenmodes(walls, size)[1]
+        back = there.T * weights
+        if self.folded:
+            half = points // 2
+            self.nodes[half:] = -self.nodes[:half]
+            there = np.stack(np.hsplit(there[:half], 2))
+            back = np.stack(np.vsplit(back[:, :half], 2))
+        self.there, self.back = (torch.tensor(m, device=device).contiguous() for m in (there, back))
+
+    def to_values(self, modes: Tensor, dim: int) -> Tensor:
+        if not self.folded:
+            return applied(self.there, modes, dim)
+        halves = zip(self.there, modes.chunk(2, dim), strict=True)
+        even, odd = (applied(matrix, half, dim) for matrix, half in halves)
+        shape = list(even.shape)
+        shape[dim] *= 2
+        left, right = (values := even.new_empty(shape)).chunk(2, dim)
+        torch.add(even, odd, out=left)
+        torch.sub(even, odd, out=right)
+        return values
+
+    def to_modes(self, values: Tensor, dim: int) -> Tensor:
+        if not self.folded:
+            return applied(self.back, values, dim)
+        (left, right), (even, odd) = values.chunk(2, dim), self.back
+        return torch.cat([applied(even, left + right, dim), applied(odd, left - right, dim)], dim)
+
+
+transform = lru_cache(KEPT_TABLES)(Transform)
 
 
 @lru_cache(KEPT_TABLES)
@@ -67,9 +110,8 @@ def projection(old: tuple[Walls, int], new: tuple[Walls, int], device: torch.dev
 def applied(matrix: Tensor, table: Tensor, dim: int) -> Tensor:
     """A real matrix along one dimension, which is counted from the end."""
     if table.is_complex():
-        real, imaginary = (applied(matrix, part, dim) for part in (table.real, table.imag))
-        return torch.complex(real, imaginary)
-    table = table.contiguous()
+        parts = (applied(matrix, part.contiguous(), dim) for part in (table.real, table.imag))
+        return torch.complex(*parts)
     if dim == -1:
         return table @ matrix.T
     found = matrix @ table.flatten(dim + 1)
