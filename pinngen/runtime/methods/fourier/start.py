@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from torch import Tensor
 
 from pinngen.runtime.control.accuracy import ROUNDING
@@ -24,6 +25,7 @@ FIRST_SAMPLES = {1: 4116, 2: 196, 3: 42}
 SAMPLED_SHARE = 0.75  # of the sample's waves, at most, so that the rest show the decay
 MOST_JUMP = 10.0  # times the allowed tail: a layer that modes miss is far thinner than the box
 ROUGH = 2.5  # times the modes, for two more digits
+SHELF, SHELF_FALL = 4, 10.0  # over so many waves, a level spectrum's power falls by less
 GAP, SEED = 9, 100.0  # a wave is a seed if its power rises so far above so many before it
 
 
@@ -84,15 +86,25 @@ class Start:
     def seeded_sizes(self) -> list[int]:
         """That hold each wave which stands out from the decay before it, however faint."""
         found = []
-        for spectrum in self.spectra:
+        for spectrum, walls in zip(self.spectra, self.grid.walls, strict=True):
             before = sliding_window_view(np.pad(spectrum, (GAP - 1, 0)), GAP).max(axis=1)
             seeds = spectrum[1:] > SEED * np.minimum.accumulate(before)[:-1]
+            seeds = seeds | shelves(spectrum)[1:] if walls else seeds
             seeds &= spectrum[1:] > ROUNDING**2 * spectrum.sum()
             found.append(size_holding(np.flatnonzero(seeds).max(initial=0) + 1))
         return found
 
     def on(self, grid: Grid) -> Tensor:
         return grid.taken_from(self.grid, self.modes)
+
+
+def shelves(spectrum: Reals) -> NDArray[np.bool_]:
+    """In polynomials a faint wave does not stand out. It spreads evenly over all the degrees up to
+    its own, where the spectrum falls off a cliff."""
+    highest = sliding_window_view(np.pad(spectrum, 2 * SHELF), SHELF).max(axis=1)
+    before, level, _, beyond = (highest[n * SHELF + 1 :][: len(spectrum)] for n in range(4))
+    found = (SHELF_FALL * level > before) & (level > SEED**2 * beyond) & (beyond > 0)
+    return np.asarray(found & (SEED**2 * level < spectrum.sum()))
 
 
 def initial_states(equations: Equations, terms: Sequence[Term], lines: Sequence[Tensor]) -> Tensor:

@@ -70,6 +70,7 @@ class Transform:
         self.folded = walls.alike and points >= FEWEST_FOLDED and points % 2 == 0
         there = unit_legendre(self.nodes, size) @ eigenmodes(walls, size)[1]
         back = there.T * weights
+        back = 2 * back - back @ there @ back  # Newton's step: the weights lack three digits
         if self.folded:
             half = points // 2
             self.nodes[half:] = -self.nodes[:half]
