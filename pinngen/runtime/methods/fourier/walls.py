@@ -16,7 +16,7 @@ from torch import Tensor
 from pinngen.runtime.space.basis import Reals, derivative_matrix, gauss_rule, unit_legendre
 
 HELD = math.inf
-FEWEST_FOLDED = 64  # points: with fewer, the sums of a folded transform cost what its products save
+FEWEST_FOLDED = 96  # points: with fewer, the sums of a folded transform cost what its products save
 KEPT_TABLES = 96  # a march goes back and forth between a few sizes, and its twin takes the same
 
 
@@ -81,20 +81,37 @@ class Transform:
     def to_values(self, modes: Tensor, dim: int) -> Tensor:
         if not self.folded:
             return applied(self.there, modes, dim)
-        halves = zip(self.there, modes.chunk(2, dim), strict=True)
-        even, odd = (applied(matrix, half, dim) for matrix, half in halves)
-        shape = list(even.shape)
-        shape[dim] *= 2
-        left, right = (values := even.new_empty(shape)).chunk(2, dim)
-        torch.add(even, odd, out=left)
-        torch.sub(even, odd, out=right)
-        return values
+        return joined(sum_and_difference(by_halves(self.there, halved(modes, dim))), modes, dim)
 
     def to_modes(self, values: Tensor, dim: int) -> Tensor:
         if not self.folded:
             return applied(self.back, values, dim)
-        (left, right), (even, odd) = values.chunk(2, dim), self.back
-        return torch.cat([applied(even, left + right, dim), applied(odd, left - right, dim)], dim)
+        return joined(by_halves(self.back, sum_and_difference(halved(values, dim))), values, dim)
+
+
+def halved(table: Tensor, dim: int) -> Tensor:
+    """As `(before, 2, half of the dimension, after)`."""
+    return table.reshape(math.prod(table.shape[:dim]), 2, table.shape[dim] // 2, -1)
+
+
+def joined(halves: Tensor, like: Tensor, dim: int) -> Tensor:
+    shape = list(like.shape)
+    shape[dim] = -1
+    return halves.reshape(shape)
+
+
+def by_halves(matrices: Tensor, halves: Tensor) -> Tensor:
+    if halves.shape[-1] > 1:
+        return matrices @ halves
+    return torch.bmm(halves[..., 0].transpose(0, 1), matrices.mT).transpose(0, 1)[..., None]
+
+
+def sum_and_difference(halves: Tensor) -> Tensor:
+    found = halves.new_empty(halves.shape)
+    (first, second), (total, difference) = halves.unbind(1), found.unbind(1)
+    torch.add(first, second, out=total)
+    torch.sub(first, second, out=difference)
+    return found
 
 
 transform = lru_cache(KEPT_TABLES)(Transform)
