@@ -12,7 +12,6 @@ from pinngen.runtime.problem.formulas import by_autograd
 from pinngen.runtime.problem.records import Jet
 from pinngen.spec import make_spec
 
-ROBIN = 1.7206671780387595  # k*tan(k/2) = 2
 HEAT, ZERO, INSULATED = "u_t = laplacian(u)/10", "u = 0 on boundary", "dn(u) = 0 on boundary"
 SHUT_SIDES = "u_y(x, 0, t) = 0", "u_y(x, 1, t) = 0"
 BUMP = "sin(pi*x)*sin(pi*y)"
@@ -26,7 +25,7 @@ def spec(equations, conditions, exact=None, space="xy", end=1, unknowns="u", **m
 
 
 COOLING = spec(HEAT, [f"u(x, y, 0) = {BUMP}", ZERO], f"{BUMP}*exp(-pi^2*t/5)")
-BLOCK = "*".join(f"cos({ROBIN}*({name} - 0.5))" for name in "xyz")
+BLOCK = "*".join(f"cos(pi/2*({name} - 0.5))" for name in "xyz")
 SOLVED = {
     "a source that does not vanish at the walls": spec(
         "u_t = laplacian(u) + (x*(1 - x)*y*(1 - y))*cos(t) + 2*(x*(1 - x) + y*(1 - y))*sin(t)",
@@ -40,8 +39,8 @@ SOLVED = {
     ),
     "a cooled block": spec(
         HEAT,
-        [f"u(x, y, z, 0) = 20 + {BLOCK}", "dn(u) = -2*(u - 20) on boundary"],
-        f"20 + {BLOCK}*exp(-0.3*{ROBIN}^2*t)",
+        [f"u(x, y, z, 0) = 20 + {BLOCK}", "dn(u) = -pi/2*(u - 20) on boundary"],
+        f"20 + {BLOCK}*exp(-0.075*pi^2*t)",
         "xyz",
     ),
     "a channel with unlike walls": spec(
