@@ -153,7 +153,7 @@ def test_elements_take_over(solve, keys):
 
 @pytest.fixture
 def modes_alone(solve, monkeypatch):
-    monkeypatch.setattr("pinngen.compiler.with_flux_form", lambda plan, *_: first_rung(plan))
+    monkeypatch.setattr("pinngen.compiler.with_weak_form", lambda plan, *_: first_rung(plan))
     return solve
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from torch import Tensor
@@ -66,13 +65,12 @@ class Face:
 
     def rows(self, counts: Sequence[int]) -> Reals:
         """Map a lift's coefficients to the condition's left side."""
-        tables = []
+        rows: Reals = np.ones((1, 1))
         for (index, axis), count in zip(self.space.items(), counts, strict=True):
             values, slopes = (polynomials(axis, self.lines[index], count, n) for n in (0, 1))
-            tables.append(
-                self.value * values + self.slope * slopes if index == self.axis else values
-            )
-        return np.asarray(reduce(np.kron, tables))
+            own = self.value * values + self.slope * slopes if index == self.axis else values
+            rows = np.kron(rows, own).astype(np.float64)
+        return rows
 
 
 def polynomials(axis: Axis, places: Reals, count: int, order: int) -> Reals:

@@ -107,8 +107,9 @@ class Grid:
             if walls:
                 line = eigenmodes(walls, size)[0] / math.pi
             else:
-                line = np.arange(size // 2 + 1 if index - len(self.axes) == self.dims[-1] else size)
-                line = np.where(2 * line <= size, line, line - size).astype(np.float64)
+                halved = index - len(self.axes) == self.dims[-1]
+                line = np.arange(size // 2 + 1 if halved else size, dtype=np.float64)
+                line[2 * line > size] -= size
             found.append(along(torch.tensor(line, device=self.device), index, len(self.axes)))
         return found
 
@@ -213,7 +214,7 @@ class Grid:
             half = min(self.sizes[dim], other.sizes[dim]) // 2
             sides[dim] = [slice(half), slice(1 - half, None)][: 1 if dim == self.dims[-1] else 2]
         for corner in product([...], *sides):
-            taken[corner] = given[corner]  # type: ignore[index]
+            taken[corner] = given[corner]
         return taken.flatten(-len(self.shape))
 
     def expanded(self, modes: Tensor) -> tuple["Grid", Tensor]:
