@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import pinngen
 from pinngen.compiler import compile_spec
 from pinngen.runtime.methods.fourier.walls import HELD, Transform, Walls, eigenmodes
 from pinngen.runtime.problem.formulas import by_autograd
@@ -134,6 +135,13 @@ def test_the_model_is_right_up_to_the_walls(solve):
     torch.testing.assert_close(found, by_autograd(model)(points, jets))
     slope = math.pi * (math.pi * x).cos() * (math.pi * y).sin() * (-(math.pi**2) * t / 5).exp()
     torch.testing.assert_close(found[0], slope, atol=1e-4, rtol=0)
+
+
+def test_a_stored_run_is_exported(tmp_path):
+    solution = pinngen.solve(COOLING, out=tmp_path / "run")
+    exported = torch.export.load(solution.export(tmp_path / "model.pt2")).module()
+    points = torch.tensor([[0.3, 0.6, 0.5], [0.0, 1.0, 1.0], [0.99, 0.5, 0.0]], dtype=torch.float64)
+    assert exported(points)[:, 0].tolist() == pytest.approx(solution(*points.T.numpy()))
 
 
 @pytest.mark.parametrize("losses", [(HELD, HELD), (0.0, 0.0), (HELD, 0.0)])

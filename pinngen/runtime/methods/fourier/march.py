@@ -28,6 +28,7 @@ STEP_SHARE, STORED_SHARE = 2.0, 0.2
 LEAST_SCALE = 1e-2  # of an unknown's expected scale, while it has not yet shown its own
 SHORTEST_SHARE = 1e-4  # of the horizon: a shorter step is allowed as much error as this one
 INSIDE = 1e-13  # of the time: the shortest step, and how far from a break formulas are taken
+LOOSEST_SHARE = 0.65  # of the most modes between walls, which leaves the finer march its room
 DOUBTFUL_HISTORY = 3  # failures in a row, after which the steps start afresh
 # Work: the operations of a transform for each point and octave, and of the sums for each point of
 # each state; and the calls in an evaluation and around a window.
@@ -45,6 +46,7 @@ class Aim:
     first_sizes: tuple[int, ...]  # at least
     longest_step: float
     stops: tuple[float, ...]  # times at which the steps start afresh
+    loosest: bool  # a finer march must follow
 
 
 class March:
@@ -80,9 +82,11 @@ class March:
         self.session.budget.afford(rows * grid.points + 2 * unknowns * self.track.weights)
 
     def use(self, grid: Grid) -> None:
-        most = np.array(grid.most_sizes)
+        most = np.array(grid.most_sizes, dtype=float)
         if self.start:  # a source or a coefficient that needs so many at once is not smooth
             most = most.clip(max=np.maximum(most // 4, 2 * max(self.first_sizes)))
+        for dim in grid.walled if self.aim.loosest else ():
+            most[dim] = min(most[dim], LOOSEST_SHARE * grid.most_sizes[dim])
         if (grid.sizes > most).any():
             raise UnsuitedError(f"the solution has too fine detail at {self.position}")
         self.afford(grid)

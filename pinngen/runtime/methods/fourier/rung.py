@@ -54,8 +54,7 @@ MOST_LOOKS_CLOSER = 6  # marches, for features that the last one did not see
 # Work still to do, by the number of space axes, above which elements are likely to do better: if
 # the steps are far shorter than the solution needs, or the grid is large.
 WORTH_HANDING_OVER = {1: 3.0, 2: 60.0, 3: math.inf}
-WORTH_LEAVING_WALLS = 20.0
-FIRST_WALLED_SHARE = 0.65  # of the most modes between walls: the finer march would need more
+WORTH_LEAVING_WALLS = 20.0  # in any number of axes, since dense transforms cost more
 STIFF_STEPS, LARGE_GRID = 400, 4096  # that one polynomial follows; points along an axis
 MOST_ROUGH_POINTS = 1024  # along one axis, where elements do better at a kink than any more
 LONG_MARCH = 25.0  # of work: it waits for looser ones, so that there is an answer to keep
@@ -168,6 +167,7 @@ class Marches(Adaptive):
             self.first_sizes,
             longest,
             tuple(distinct(list(self.stops), self.along, SAME_STOP * self.along.length)),
+            not self.done,
         )
         problem = rounded(session.problem) if self.count % 2 else session.problem
         march, key = March(session, self.equations(problem), aim), session.journal.key("modes", aim)
@@ -210,11 +210,7 @@ class Marches(Adaptive):
         return 2 * math.ceil(max(-math.log(target) / 4 + (self.axes == 1), order / 2 + 2))
 
     def check_course(self, march: March) -> None:
-        budget, ahead = self.session.budget, march.work_ahead
-        grid = march.grid
-        shares = (grid.sizes[dim] / grid.most_sizes[dim] for dim in grid.walled)
-        if not self.done and max(shares, default=0) > FIRST_WALLED_SHARE:
-            raise UnsuitedError(f"the solution has too fine detail at {march.position}")
+        budget, ahead, grid = self.session.budget, march.work_ahead, march.grid
         if ahead > (WORTH_LEAVING_WALLS if grid.walled else WORTH_HANDING_OVER[self.axes]):
             if march.track.span and march.track.span.steps > STIFF_STEPS:
                 raise UnsuitedError("the stiff terms are not linear with constant coefficients")
