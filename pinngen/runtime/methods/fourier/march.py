@@ -19,7 +19,7 @@ from pinngen.runtime.methods.fourier.pace import STARTING_ORDER, Pace
 from pinngen.runtime.methods.fourier.parts import conditions_of, stated_values
 from pinngen.runtime.methods.fourier.resolution import resolution
 from pinngen.runtime.methods.fourier.spans import DEGREE, FEWEST_STEPS, MOST_STEPS, Span, Track
-from pinngen.runtime.methods.fourier.start import MOST_POINTS, Start
+from pinngen.runtime.methods.fourier.start import Start
 from pinngen.runtime.methods.fourier.system import Equations, System
 
 # Against the target, what is allowed in a step's correction, which far exceeds its error, and in
@@ -28,6 +28,7 @@ STEP_SHARE, STORED_SHARE = 2.0, 0.2
 LEAST_SCALE = 1e-2  # of an unknown's expected scale, while it has not yet shown its own
 SHORTEST_SHARE = 1e-4  # of the horizon: a shorter step is allowed as much error as this one
 INSIDE = 1e-13  # of the time: the shortest step, and how far from a break formulas are taken
+LOOSEST_SHARE = 0.65  # of the most modes between walls, which leaves the finer march its room
 DOUBTFUL_HISTORY = 3  # failures in a row, after which the steps start afresh
 # Work: the operations of a transform for each point and octave, and of the sums for each point of
 # each state; and the calls in an evaluation and around a window.
@@ -45,13 +46,14 @@ class Aim:
     first_sizes: tuple[int, ...]  # at least
     longest_step: float
     stops: tuple[float, ...]  # times at which the steps start afresh
+    loosest: bool  # a finer march must follow
 
 
 class March:
     def __init__(self, session: Session, equations: Equations, aim: Aim) -> None:
         self.session, self.equations, self.aim = session, equations, aim
         self.along, self.natural = equations.problem.axes[equations.axis], session.scales.scale
-        self.now, self.track = self.along.low, Track(aim.width)
+        self.now, self.track = self.along.low, Track(aim.width, equations.lift)
         self.history: Tensor | None = None  # of N, at the pace's spacing
         self.work = self.rate_of_work = 0.0  # so far, and lately for each unit of time
         start = Start.sampled(session, equations, aim.tail, aim.scales, aim.least_sizes, aim.offset)
@@ -64,7 +66,7 @@ class March:
         self.state = system.from_states(start.on(self.grid))
         system.write_unknowns(self.state, system.explicit(self.state, self.now, rest), values)
         # The unknowns' means at first, and their largest distance from those so far.
-        self.means, self.spreads = values[:, 0].real.clone(), torch.zeros_like(self.natural)
+        self.means, self.spreads = values.real @ self.grid.constant, torch.zeros_like(self.natural)
         self.spreads = self.spreads_with(values)
         weights = system.weights(self.scales(self.spreads))
         if not math.isfinite(speed := norm(rest.addcmul(system.rates, self.state) * weights)):
@@ -80,10 +82,12 @@ class March:
         self.session.budget.afford(rows * grid.points + 2 * unknowns * self.track.weights)
 
     def use(self, grid: Grid) -> None:
-        most = MOST_POINTS[len(grid.sizes)]
+        most = np.array(grid.most_sizes, dtype=float)
         if self.start:  # a source or a coefficient that needs so many at once is not smooth
-            most = min(most, max(most // 4, 2 * max(self.first_sizes)))
-        if max(grid.sizes) > most:
+            most = most.clip(max=np.maximum(most // 4, 2 * max(self.first_sizes)))
+        for dim in grid.walled if self.aim.loosest else ():
+            most[dim] = min(most[dim], LOOSEST_SHARE * grid.most_sizes[dim])
+        if (grid.sizes > most).any():
             raise UnsuitedError(f"the solution has too fine detail at {self.position}")
         self.afford(grid)
         self.grid, self.system = grid, System(self.equations, grid)
@@ -111,8 +115,8 @@ class March:
             self.state = self.state + added / (1 / self.pace.spacing - self.system.fading)
 
     def spreads_with(self, values: Tensor) -> Tensor:
-        squares = self.grid.power(values)[:, 1:].sum(dim=1)
-        return self.spreads.maximum((squares + (values[:, 0].real - self.means) ** 2).sqrt())
+        squares = self.grid.power(values - self.means[:, None] * self.grid.constant)
+        return self.spreads.maximum(squares.sum(dim=1).sqrt())
 
     def scales(self, spreads: Tensor) -> Tensor:
         """What errors count against: while the solution is small, they may yet grow with it."""

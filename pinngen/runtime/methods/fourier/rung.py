@@ -1,4 +1,4 @@
-"""Fourier modes for initial-value problems in a periodic box.
+"""Fourier modes for initial-value problems in a box, periodic or with walls.
 
 Each march is judged by a looser one, which has steps, grids, knots and roundings of its own. Errors
 grow in both alike, so their distance follows the error through instabilities and through chaos.
@@ -54,6 +54,7 @@ MOST_LOOKS_CLOSER = 6  # marches, for features that the last one did not see
 # Work still to do, by the number of space axes, above which elements are likely to do better: if
 # the steps are far shorter than the solution needs, or the grid is large.
 WORTH_HANDING_OVER = {1: 3.0, 2: 60.0, 3: math.inf}
+WORTH_LEAVING_WALLS = 20.0  # in any number of axes, since dense transforms cost more
 STIFF_STEPS, LARGE_GRID = 400, 4096  # that one polynomial follows; points along an axis
 MOST_ROUGH_POINTS = 1024  # along one axis, where elements do better at a kink than any more
 LONG_MARCH = 25.0  # of work: it waits for looser ones, so that there is an answer to keep
@@ -166,6 +167,7 @@ class Marches(Adaptive):
             self.first_sizes,
             longest,
             tuple(distinct(list(self.stops), self.along, SAME_STOP * self.along.length)),
+            not self.done,
         )
         problem = rounded(session.problem) if self.count % 2 else session.problem
         march, key = March(session, self.equations(problem), aim), session.journal.key("modes", aim)
@@ -208,11 +210,11 @@ class Marches(Adaptive):
         return 2 * math.ceil(max(-math.log(target) / 4 + (self.axes == 1), order / 2 + 2))
 
     def check_course(self, march: March) -> None:
-        budget, ahead = self.session.budget, march.work_ahead
-        if ahead > WORTH_HANDING_OVER[self.axes]:
+        budget, ahead, grid = self.session.budget, march.work_ahead, march.grid
+        if ahead > (WORTH_LEAVING_WALLS if grid.walled else WORTH_HANDING_OVER[self.axes]):
             if march.track.span and march.track.span.steps > STIFF_STEPS:
                 raise UnsuitedError("the stiff terms are not linear with constant coefficients")
-            if max(march.grid.sizes) >= LARGE_GRID:
+            if max(grid.sizes) >= LARGE_GRID:
                 raise UnsuitedError(f"the solution has too fine detail at {march.position}")
         if march.work + ahead > LONG_MARCH and self.may_loosen:
             raise TooLongError
@@ -238,7 +240,11 @@ class Marches(Adaptive):
             left, waves = (1 - share) * self.along.length, np.zeros(len(problem.axes))
             for index, axis in enumerate(self.space):
                 waves[axis] = symbol.dangerous_wave(axis, left)
-                size = size_holding(waves[axis] * problem.axes[axis].length / math.tau)
+                # Polynomials need pi points for a wave, and not two.
+                periods = problem.axes[axis].length / (
+                    math.tau if problem.axes[axis].periodic else 4
+                )
+                size = size_holding(waves[axis] * periods)
                 self.least_sizes[index] = max(self.least_sizes[index], size)
             self.fastest = max(self.fastest, symbol.fastest(left / 3, waves.tolist()))
 
@@ -300,4 +306,5 @@ def bounded(target: float) -> float:
 def describe(model: FourierModel) -> str:
     sizes = max((piece.sizes for piece in model.pieces), key=math.prod)
     count = len(model.pieces)
-    return f"up to {' x '.join(map(str, sizes))} Fourier modes in {count} window{'s' * (count > 1)}"
+    modes = "Fourier modes" if all(axis.periodic for axis in model.space) else "modes of the box"
+    return f"up to {' x '.join(map(str, sizes))} {modes} in {count} window{'s' * (count > 1)}"
