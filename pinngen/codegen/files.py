@@ -41,7 +41,10 @@ def clean_data(problem: Problem) -> dict[str, str]:
 
 def link_solver(problem: Problem, plan: Plan) -> ModuleType:
     """The solver in memory. It imports `pinngen.runtime` where a folder holds a copy."""
-    module = load_source("solver", render_solver(problem, plan))
+    return linked(load_source("solver", render_solver(problem, plan)), problem)
+
+
+def linked(module: ModuleType, problem: Problem) -> ModuleType:
     tables = {source.file: source.table for source in problem.data}
     vars(module).update(own_data=tables.get, spec_files=dict)  # it has no folder to look in
     return module

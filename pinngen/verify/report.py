@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pinngen.analysis.ir.records import Plan, Problem
 from pinngen.codegen import draft
-from pinngen.codegen.files import load_source
+from pinngen.codegen.files import linked, load_source
 from pinngen.codegen.runtime_copy import imported_by, runtime_modules
 
 if TYPE_CHECKING:
@@ -34,16 +34,18 @@ class Report:
 
 def verify_problem(problem: Problem, plan: Plan, seed: int = 0) -> Report:
     """Checks the code that `build` writes, before it is laid out."""
-    return verify_sources(draft(problem, plan), seed)
+    return verify_sources(draft(problem, plan), seed, problem)
 
 
-def verify_sources(files: Mapping[str, str], seed: int = 0) -> Report:
+def verify_sources(
+    files: Mapping[str, str], seed: int = 0, problem: Problem | None = None
+) -> Report:
+    """A solver with data takes those from the `problem`."""
     from pinngen.runtime.problem.model import Model  # torch is slow to import
     from pinngen.runtime.verify.checks import Subject
 
-    subject = Subject(
-        *(load_source(name, files[f"{name}.py"]) for name in ("solver", "fd_kernels"))
-    )
+    solver, kernels = (load_source(name, files[f"{name}.py"]) for name in ("solver", "fd_kernels"))
+    subject = Subject(linked(solver, problem) if problem else solver, kernels)
     terms = subject.chosen_terms(seed)
     findings = [finding for index in terms for finding in subject.check_term(index, seed)]
     # In memory all solvers share one runtime, which may know other plans' models too.

@@ -119,9 +119,7 @@ class Tangent:
         """`(fields, jumps)`. Where a field flows out of a piece, the face takes its value."""
         space, parts, sides = self.space, self.space.parts, self.system.layout.sides
         faces, found = parts.faces, np.zeros((len(self.system.roles), parts.sides.size + 1))
-        normals = (parts.summed_normals[:, None] * [[1], [-1]]).reshape(
-            -1, space.axes
-        )  # times the area
+        normals = (parts.summed_normals[:, None] * [[1], [-1]]).reshape(-1, space.axes)
         pieces, areas = parts.sides.ravel(), faces.measure.repeat(2)
         diffusive = self.firmness * JUMP_WEIGHTS[space.drop] * parts.degree**2
         for field in np.flatnonzero(self.system.faced).tolist():

@@ -13,6 +13,7 @@ from pinngen.runtime.control.session import Candidate, Session
 from pinngen.runtime.control.stops import Ending
 from pinngen.runtime.methods.weak.climbing import check_cover, climb_weakly
 from pinngen.runtime.methods.weak.fields import mean_squares
+from pinngen.runtime.methods.weak.marking import at_limit
 from pinngen.runtime.methods.weak.modes.bordered import ROUGH, Bordered, BorderedSolver
 from pinngen.runtime.methods.weak.modes.normalising import Normalisation
 from pinngen.runtime.methods.weak.modes.pencil import Pencil, Spectrum, nearest_modes
@@ -137,8 +138,8 @@ class ModeRefinement(WeakRefinement):
         chosen = min(rivals, key=lambda n: abs(follow(n).value - self.guess))
         mode = self.normalised(equations, follow(chosen))
         if self.error < math.inf and not (before := self.found).mixing:
-            claimed = before.raw_error * self.size
-            mode = mode.calibrated(abs(mode.value - before.value) / claimed)
+            moved = abs(mode.value - before.value) / self.size
+            mode = mode.calibrated(before, moved, at_limit(space).any())
         for n in dict.fromkeys([*rivals, *twins(chosen)]):
             mode = mode if n == chosen else self.beside(mode, follow(n), n in twins(chosen))
         exact = [

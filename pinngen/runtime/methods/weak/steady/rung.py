@@ -61,6 +61,10 @@ class WeakRefinement(Adaptive):
         self.tree = resolving(self.shape, tree, *data, math.sqrt(self.target))
         self.error, self.gain, self.doubts, self.imbalance = math.inf, 1.0, 0, 0.0
 
+    def precision_after(self, error: float) -> float:
+        """For Newton's method."""
+        return max(self.target, min(error, 0.01) / self.most_gain) / NEWTON_MARGIN
+
     def assessed(self) -> tuple[Space, Assessment]:
         session, before = self.session, self.found if self.error < math.inf else None
         scales = before.scales if before else self.search.natural
@@ -69,7 +73,7 @@ class WeakRefinement(Adaptive):
         )
         inner = transferred(self.space, before.point, equations.space) if before else None
         near = None if inner is None or self.search.linear else equations.system.completed(inner)
-        iterate = self.search.solve(equations, near, self.precision)
+        iterate = self.search.solve(equations, near, self.precision_after(self.error))
         found = Assessment.of(
             session, iterate.model, iterate.point, self.target, bool(before and before.unique)
         )
@@ -80,8 +84,7 @@ class WeakRefinement(Adaptive):
         return space, found
 
     def solve(self) -> Round:
-        session, self.previous_error = self.session, self.error
-        self.precision = max(self.target, min(self.error, 0.01) / self.most_gain) / NEWTON_MARGIN
+        session = self.session
         if entry := session.recall(key := session.journal.key("tree", len(self.tree))):
             tree, self.found = Tree.restore(entry["tree"]), self.assessment.restore(entry["found"])
             self.space = Space(self.shape, tree, self.integrands.drop, self.found.scales)
@@ -109,7 +112,7 @@ class WeakRefinement(Adaptive):
             allowed,
             weak=True,
         )
-        self.error = max(found.error, self.unseen.error)
+        self.previous_error, self.error = self.error, max(found.error, self.unseen.error)
         self.check_balance()
         session.report("elements", describe_tree(self.space))
         self.doubts += not found.unique and self.error < DOUBTING_GAIN * self.target
@@ -172,7 +175,7 @@ class WeakRefinement(Adaptive):
         if found.unique and stalled and found.caused.sum() < 3 * found.floor:
             raise UnsuitedError  # collocation takes offsets out, and so rounds less
         if found.unique and float(found.leftover.max()) > max(
-            self.error, NEWTON_MARGIN * self.precision
+            self.error, NEWTON_MARGIN * self.precision_after(self.previous_error)
         ):
             return False
         least = LEAST_GAIN if found.unique and self.gain > 1 else DOUBTING_GAIN
