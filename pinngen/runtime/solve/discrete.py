@@ -52,10 +52,14 @@ def on_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def lean_arithmetic(problem: Problem) -> Iterator[None]:
+def lean_arithmetic(problem: Problem, marched: bool = False) -> Iterator[None]:
     """No gradients, and one thread but for large factorisations. On small matrices more threads
-    gain nothing, and on a busy machine they wait for each other many times as long as they work."""
-    with torch.no_grad(), on_threads(1 if len(problem.axes) < 3 else torch.get_num_threads()):
+    gain nothing, and on a busy machine they wait for each other many times as long as they work.
+    An axis that is `marched` along adds nothing to their size."""
+    with (
+        torch.no_grad(),
+        on_threads(1 if len(problem.axes) - marched < 3 else torch.get_num_threads()),
+    ):
         yield
 
 

@@ -12,6 +12,8 @@ from torch import Tensor
 from pinngen.runtime.assembly.weak.batches import MOST_ENTRIES, add_at, blank, take
 from pinngen.runtime.assembly.weak.dissection import Stage
 
+LARGEST_IN_BATCH = 100
+
 
 @dataclass(frozen=True)
 class Eliminated:
@@ -23,6 +25,17 @@ class Eliminated:
     backward: Tensor  # from the outer weights to what they take from the inner
 
 
+def inverted(matrices: Tensor) -> Tensor:
+    """Once threads have been set, MKL's own clash with torch's in a batch of large matrices, and
+    the pivots come back wrong."""
+    alone = matrices.is_cpu and matrices.shape[1] > LARGEST_IN_BATCH
+    found = [
+        torch.linalg.inv_ex(some)[0]
+        for some in torch.split(matrices, 1 if alone else len(matrices))
+    ]
+    return torch.cat(found) if len(found) > 1 else torch.as_tensor(found[0])
+
+
 def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Tensor]:
     """With what is left between the outer weights. `fronts` is `(matrices, fronts, n, n)`."""
     size, numbers = stage.inner, torch.as_tensor(stage.numbers, device=fronts.device)
@@ -32,7 +45,7 @@ def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Ten
     # Rows of one size let the pivots be chosen whatever the equations' units.
     parts = torch.view_as_real(pivots).flatten(3) if pivots.is_complex() else pivots
     scales = 1 / parts.abs().amax(dim=3, keepdim=True).clamp(min=torch.finfo(parts.dtype).tiny)
-    inverse = torch.linalg.inv_ex(pivots * scales)[0].mul_(scales.mT).flatten(0, 1)
+    inverse = inverted((pivots * scales).flatten(0, 1)).mul_(scales.mT.flatten(0, 1))
     fronts = fronts.flatten(0, 1)
     lower, upper = fronts[:, size:, :size], fronts[:, :size, size:]
     forward = blank((len(fronts), size, fronts.shape[1]), fronts)

@@ -72,7 +72,7 @@ class FourierMarch:
     sums: Sequence[Addend]
 
     def climb(self, session: Session) -> Ending:
-        with lean_arithmetic(session.problem):
+        with lean_arithmetic(session.problem, marched=True):
             offer_constant(session)
             try:
                 ending = adapt(session, Marches(session, self))

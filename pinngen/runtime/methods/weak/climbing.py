@@ -30,7 +30,10 @@ AT_A_JUMP = (
 def climb_weakly(session: Session, method: Callable[[Session], Adaptive]) -> Ending:
     offer_constant(session)
     try:
-        with lean_arithmetic(session.problem), np.errstate(all="ignore"):
+        with (
+            lean_arithmetic(session.problem, session.problem.time is not None),
+            np.errstate(all="ignore"),
+        ):
             ending = adapt(session, method(session))
     except UnsuitedError:
         return Stop.PASSED_ON(text="")

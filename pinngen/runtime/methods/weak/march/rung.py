@@ -27,7 +27,7 @@ from pinngen.runtime.space.trees.shape import Shape
 
 AIM, LOOSER = 0.22, 5.0  # of the tolerance; and the first march's target against the second's
 LOOSEST, FINEST = 2e-2, 1e-13
-HIGHEST_DEGREE = {2: 11, 3: 7}
+LEAST_DEGREE, DEGREES_PER_DIGIT, HIGHEST_DEGREE = {2: 3.5, 3: 2.0}, 0.6, {2: 11, 3: 7}
 AMPLIFIED = 1e4  # an estimate this far above the target comes from errors that grew
 
 
@@ -58,7 +58,7 @@ class Marches(Adaptive):
     def march(self, target: float) -> None:
         digits, axes = -math.log10(target), len(self.shape.axes)
         degree = min(
-            max(round(6.0 + 0.4 * digits if axes == 2 else 2.0 + 0.6 * digits), 4),
+            max(round(LEAST_DEGREE[axes] + DEGREES_PER_DIGIT * digits), 4),
             HIGHEST_DEGREE[axes],
         )
         if self.done and degree <= (last := self.done[-1][0].aim.degree):
