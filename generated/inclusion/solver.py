@@ -35,11 +35,13 @@ from torch import Tensor, nn
 # The runtime lies beside this file, wherever the folder is moved.
 sys.path.append(str(Path(__file__).resolve().parent))
 
-from runtime_a6904d93.assembly.cut_cells import CutLayout
-from runtime_a6904d93.control.session import Rung
-from runtime_a6904d93.methods.steady.rung import Steady
-from runtime_a6904d93.problem.records import (
+from runtime_d52b3484.assembly.cut_cells import CutLayout
+from runtime_d52b3484.control.session import Rung
+from runtime_d52b3484.methods.steady.rung import Steady
+from runtime_d52b3484.methods.weak.steady.rung import WeakSteady
+from runtime_d52b3484.problem.records import (
     Axis,
+    Balance,
     Formula,
     Jacobian,
     Jet,
@@ -48,19 +50,21 @@ from runtime_a6904d93.problem.records import (
     Term,
     Unknown,
     UsageError,
+    Wall,
+    WeakForm,
 )
-from runtime_a6904d93.run.commands import run_command_line
-from runtime_a6904d93.run.folder import built_spec_files, open_run_folder
-from runtime_a6904d93.run.request import (
+from runtime_d52b3484.run.commands import run_command_line
+from runtime_d52b3484.run.folder import built_spec_files, open_run_folder
+from runtime_d52b3484.run.request import (
     check_request,
     requested_problem,
     requested_rungs,
 )
-from runtime_a6904d93.run.residuals import Parameters, Points, Terms
-from runtime_a6904d93.run.runs import load_run
-from runtime_a6904d93.run.torch_modes import torch_defaults
-from runtime_a6904d93.run.trained import Trained
-from runtime_a6904d93.run.training import climb_ladder
+from runtime_d52b3484.run.residuals import Parameters, Points, Terms
+from runtime_d52b3484.run.runs import load_run
+from runtime_d52b3484.run.torch_modes import torch_defaults
+from runtime_d52b3484.run.trained import Trained
+from runtime_d52b3484.run.training import climb_ladder
 
 
 def region_of_T_1(x: Tensor, y: Tensor) -> Tensor:
@@ -166,6 +170,50 @@ def flux_equation_1_slopes(
 ) -> tuple[Tensor | float, ...]:
     """By T_1_x, T_1_y, T_2_x, T_2_y."""
     return (-45 * normal_x, -45 * normal_y, 1.38 * normal_x, 1.38 * normal_y)
+
+
+def equation_1_flux_x(T_1_x: Tensor) -> Tensor:
+    return -45 * T_1_x
+
+
+def equation_1_flux_x_slopes(T_1_x: Tensor) -> tuple[Tensor | float, ...]:
+    """By T_1_x."""
+    return (-45,)
+
+
+def equation_1_flux_y(T_1_y: Tensor) -> Tensor:
+    return -45 * T_1_y
+
+
+def equation_1_flux_y_slopes(T_1_y: Tensor) -> tuple[Tensor | float, ...]:
+    """By T_1_y."""
+    return (-45,)
+
+
+def equation_1_flux_x_2(T_2_x: Tensor) -> Tensor:
+    return -1.38 * T_2_x
+
+
+def equation_1_flux_x_2_slopes(T_2_x: Tensor) -> tuple[Tensor | float, ...]:
+    """By T_2_x."""
+    return (-1.38,)
+
+
+def equation_1_flux_y_2(T_2_y: Tensor) -> Tensor:
+    return -1.38 * T_2_y
+
+
+def equation_1_flux_y_2_slopes(T_2_y: Tensor) -> tuple[Tensor | float, ...]:
+    """By T_2_y."""
+    return (-1.38,)
+
+
+def condition_1_value() -> float:
+    return 100
+
+
+def condition_2_value() -> float:
+    return 20
 
 
 def output_flux(x: Tensor, y: Tensor, T_1_x: Tensor, T_2_x: Tensor) -> Tensor:
@@ -277,12 +325,58 @@ def define(overrides: Mapping[str, float] | None = None, guarded: bool = True) -
         columns={
             "T": Formula(column_T, ("x", "y", T_1, T_2)),
         },
+        weak=WeakForm(
+            ("diffused",),
+            (
+                Balance(
+                    None,
+                    (
+                        Formula(
+                            equation_1_flux_x,
+                            (T_1_x,),
+                            Jacobian(equation_1_flux_x_slopes, (T_1_x,)),
+                        ),
+                        Formula(
+                            equation_1_flux_y,
+                            (T_1_y,),
+                            Jacobian(equation_1_flux_y_slopes, (T_1_y,)),
+                        ),
+                    ),
+                ),
+                Balance(
+                    None,
+                    (
+                        Formula(
+                            equation_1_flux_x_2,
+                            (T_2_x,),
+                            Jacobian(equation_1_flux_x_2_slopes, (T_2_x,)),
+                        ),
+                        Formula(
+                            equation_1_flux_y_2,
+                            (T_2_y,),
+                            Jacobian(equation_1_flux_y_2_slopes, (T_2_y,)),
+                        ),
+                    ),
+                ),
+            ),
+            (
+                Wall(2, 1, value=Formula(condition_1_value, ())),
+                Wall(3, 1, value=Formula(condition_2_value, ())),
+                Wall(4, 1),
+                Wall(5, 1),
+                Wall(7, 0),
+            ),
+            planes=((0, -1.0), (0, 1.0), (1, -1.0), (1, 1.0)),
+            levels=(Formula(level, ("x", "y")),),
+        ),
     )
 
 
 def ladder() -> tuple[Rung, ...]:
     """The methods that training tries in turn, until the error estimate meets the tolerance."""
     return (
+        # Spectral elements on a tree of cells, by Galerkin's method on the weak form.
+        WeakSteady(),
         # Spectral elements over the whole domain at once, because the conditions surround it.
         Steady(layout=CutLayout),
     )

@@ -40,11 +40,13 @@ from torch import Tensor, nn
 # The runtime lies beside this file, wherever the folder is moved.
 sys.path.append(str(Path(__file__).resolve().parent))
 
-from runtime_7c33aef3.control.session import Rung
-from runtime_7c33aef3.methods.steady.rung import Steady
-from runtime_7c33aef3.neural.training import DeepNetwork
-from runtime_7c33aef3.problem.records import (
+from runtime_49df7c6b.control.session import Rung
+from runtime_49df7c6b.methods.steady.rung import Steady
+from runtime_49df7c6b.methods.weak.steady.rung import WeakSteady
+from runtime_49df7c6b.neural.training import DeepNetwork
+from runtime_49df7c6b.problem.records import (
     Axis,
+    Balance,
     Formula,
     Jacobian,
     Jet,
@@ -53,19 +55,21 @@ from runtime_7c33aef3.problem.records import (
     Trial,
     Unknown,
     UsageError,
+    Wall,
+    WeakForm,
 )
-from runtime_7c33aef3.run.commands import run_command_line
-from runtime_7c33aef3.run.folder import built_spec_files, open_run_folder
-from runtime_7c33aef3.run.request import (
+from runtime_49df7c6b.run.commands import run_command_line
+from runtime_49df7c6b.run.folder import built_spec_files, open_run_folder
+from runtime_49df7c6b.run.request import (
     check_request,
     requested_problem,
     requested_rungs,
 )
-from runtime_7c33aef3.run.residuals import Parameters, Points, Terms
-from runtime_7c33aef3.run.runs import load_run
-from runtime_7c33aef3.run.torch_modes import torch_defaults
-from runtime_7c33aef3.run.trained import Trained
-from runtime_7c33aef3.run.training import climb_ladder
+from runtime_49df7c6b.run.residuals import Parameters, Points, Terms
+from runtime_49df7c6b.run.runs import load_run
+from runtime_49df7c6b.run.torch_modes import torch_defaults
+from runtime_49df7c6b.run.trained import Trained
+from runtime_49df7c6b.run.training import climb_ladder
 
 
 def equation_1(
@@ -166,6 +170,84 @@ def condition_3(p: Tensor) -> Tensor:
 def condition_3_slopes(p: Tensor) -> tuple[Tensor | float, ...]:
     """By p."""
     return (1,)
+
+
+def equation_1_source(u: Tensor, u_x: Tensor, u_y: Tensor, v: Tensor) -> Tensor:
+    """It equals the flux's divergence."""
+    return u * u_x + u_y * v
+
+
+def equation_1_source_slopes(
+    u: Tensor, u_x: Tensor, u_y: Tensor, v: Tensor
+) -> tuple[Tensor | float, ...]:
+    """By u, u_x, u_y, v."""
+    return (u_x, u, v, u_y)
+
+
+def equation_1_flux_x(u_x: Tensor, p: Tensor, Re: Tensor) -> Tensor:
+    return u_x / Re - p
+
+
+def equation_1_flux_x_slopes(u_x: Tensor, p: Tensor, Re: Tensor) -> tuple[Tensor | float, ...]:
+    """By u_x, p."""
+    return (1 / Re, -1)
+
+
+def equation_1_flux_y(u_y: Tensor, Re: Tensor) -> Tensor:
+    return u_y / Re
+
+
+def equation_1_flux_y_slopes(u_y: Tensor, Re: Tensor) -> tuple[Tensor | float, ...]:
+    """By u_y."""
+    return (1 / Re,)
+
+
+def equation_2_source(u: Tensor, v: Tensor, v_x: Tensor, v_y: Tensor) -> Tensor:
+    """It equals the flux's divergence."""
+    return u * v_x + v * v_y
+
+
+def equation_2_source_slopes(
+    u: Tensor, v: Tensor, v_x: Tensor, v_y: Tensor
+) -> tuple[Tensor | float, ...]:
+    """By u, v, v_x, v_y."""
+    return (v_x, v_y, u, v)
+
+
+def equation_2_flux_x(v_x: Tensor, Re: Tensor) -> Tensor:
+    return v_x / Re
+
+
+def equation_2_flux_x_slopes(v_x: Tensor, Re: Tensor) -> tuple[Tensor | float, ...]:
+    """By v_x."""
+    return (1 / Re,)
+
+
+def equation_2_flux_y(v_y: Tensor, p: Tensor, Re: Tensor) -> Tensor:
+    return v_y / Re - p
+
+
+def equation_2_flux_y_slopes(v_y: Tensor, p: Tensor, Re: Tensor) -> tuple[Tensor | float, ...]:
+    """By v_y, p."""
+    return (1 / Re, -1)
+
+
+def equation_3_source(u_x: Tensor, v_y: Tensor) -> Tensor:
+    """It equals the flux's divergence."""
+    return u_x + v_y
+
+
+def equation_3_source_slopes(u_x: Tensor, v_y: Tensor) -> tuple[Tensor | float, ...]:
+    """By u_x, v_y."""
+    return (1, 1)
+
+
+def condition_1_value(x: Tensor, y: Tensor, lambda_: Tensor) -> Tensor:
+    return 1 - torch.exp(lambda_ * x) * torch.cos(2 * math.pi * y)
+
+
+def condition_2_value(x: Tensor, y: Tensor, lambda_: Tensor) -> Tensor:
+    return lambda_ * torch.exp(lambda_ * x) * torch.sin(2 * math.pi * y) / (2 * math.pi)
 
 
 def output_vorticity(u_y: Tensor, v_x: Tensor) -> Tensor:
@@ -383,12 +465,77 @@ def define(overrides: Mapping[str, float] | None = None, guarded: bool = True) -
         derived={
             "lambda": Formula(derived_lambda, ("Re",)),
         },
+        weak=WeakForm(
+            ("diffused", "diffused", "multiplier"),
+            (
+                Balance(
+                    Formula(
+                        equation_1_source,
+                        (u, u_x, u_y, v),
+                        Jacobian(equation_1_source_slopes, (u, u_x, u_y, v)),
+                    ),
+                    (
+                        Formula(
+                            equation_1_flux_x,
+                            (u_x, p, "Re"),
+                            Jacobian(equation_1_flux_x_slopes, (u_x, p)),
+                        ),
+                        Formula(
+                            equation_1_flux_y,
+                            (u_y, "Re"),
+                            Jacobian(equation_1_flux_y_slopes, (u_y,)),
+                        ),
+                    ),
+                ),
+                Balance(
+                    Formula(
+                        equation_2_source,
+                        (u, v, v_x, v_y),
+                        Jacobian(equation_2_source_slopes, (u, v, v_x, v_y)),
+                    ),
+                    (
+                        Formula(
+                            equation_2_flux_x,
+                            (v_x, "Re"),
+                            Jacobian(equation_2_flux_x_slopes, (v_x,)),
+                        ),
+                        Formula(
+                            equation_2_flux_y,
+                            (v_y, p, "Re"),
+                            Jacobian(equation_2_flux_y_slopes, (v_y, p)),
+                        ),
+                    ),
+                ),
+                Balance(
+                    Formula(
+                        equation_3_source,
+                        (u_x, v_y),
+                        Jacobian(equation_3_source_slopes, (u_x, v_y)),
+                    ),
+                    (None, None),
+                ),
+            ),
+            (
+                Wall(3, 0, value=Formula(condition_1_value, ("x", "y", "lambda"))),
+                Wall(4, 0, value=Formula(condition_1_value, ("x", "y", "lambda"))),
+                Wall(5, 0, value=Formula(condition_1_value, ("x", "y", "lambda"))),
+                Wall(6, 0, value=Formula(condition_1_value, ("x", "y", "lambda"))),
+                Wall(7, 1, value=Formula(condition_2_value, ("x", "y", "lambda"))),
+                Wall(8, 1, value=Formula(condition_2_value, ("x", "y", "lambda"))),
+                Wall(9, 1, value=Formula(condition_2_value, ("x", "y", "lambda"))),
+                Wall(10, 1, value=Formula(condition_2_value, ("x", "y", "lambda"))),
+            ),
+            gauges={2: 11},
+            planes=((0, -0.5), (0, 1.0), (1, -0.5), (1, 1.5)),
+        ),
     )
 
 
 def ladder() -> tuple[Rung, ...]:
     """The methods that training tries in turn, until the error estimate meets the tolerance."""
     return (
+        # Spectral elements on a tree of cells, by Galerkin's method on the weak form.
+        WeakSteady(),
         # Spectral elements over the whole domain at once, because the conditions surround it.
         Steady(),
         # If that falls short: a deep network, all weights trained by Levenberg-Marquardt, which can

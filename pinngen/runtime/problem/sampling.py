@@ -17,6 +17,7 @@ from pinngen.runtime.problem.records import Axis, Formula, Pins, Problem, Term
 from pinngen.runtime.problem.walks.regions import needs_walks, walk_into, walk_to_term
 
 MOST_SLICES = 64
+PAIRS_AT_ONCE = 2**16
 
 
 def sample_box(axes: Sequence[Axis], count: int, generator: torch.Generator) -> Tensor:
@@ -145,12 +146,8 @@ def sample_cells(
     like = torch.empty(0, dtype=torch.float64, device=generator.device)
     if term.surface or (len(cells) == 1 and needs_walks(problem, term)):
         points = sample_term(problem, term, count, generator)
-        spacing = [
-            cells.spacing[np.maximum(cells.lows - at, at - cells.highs).max(axis=1).argmin()]
-            for at in points.cpu().numpy()
-        ]
         even = np.full(len(points), 1 / max(len(points), 1))
-        return Sample(points, even, np.reshape(spacing, points.shape))
+        return Sample(points, even, cells.spacing[nearest_cells(cells, points.cpu().numpy())])
     cells, _ = cells.on_place(problem, term)
     shares, wanted = cells.shares(problem, term.free), count if term.free else 1
     if not len(cells):
@@ -167,6 +164,16 @@ def sample_cells(
             break
     weights = (shares / chances / drawn)[own]
     return Sample(points[np.flatnonzero(kept)], weights[kept], cells.spacing[own[kept]])
+
+
+def nearest_cells(cells: Boxes, points: NDArray[np.float64]) -> NDArray[np.int64]:
+    found = [np.zeros(0, np.int64)]
+    for start in range(0, len(points), step := max(1, PAIRS_AT_ONCE // len(cells))):
+        outside = np.full((len(some := points[start : start + step]), len(cells)), -np.inf)
+        for low, high, at in zip(cells.lows.T, cells.highs.T, some.T[:, :, None], strict=True):
+            np.maximum(outside, np.maximum(low - at, at - high), out=outside)
+        found.append(outside.argmin(axis=1))
+    return np.concatenate(found)
 
 
 def spread_points(count: int, axes: int, generator: torch.Generator) -> NDArray[np.float64]:

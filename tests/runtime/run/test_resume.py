@@ -21,6 +21,8 @@ from pinngen.runtime.assembly.system import System
 from pinngen.runtime.control import journal
 from pinngen.runtime.methods.fourier.march import March
 from pinngen.runtime.methods.ode.window import Window
+from pinngen.runtime.methods.weak.march.stepper import Stepper
+from pinngen.runtime.methods.weak.steady.search import Search
 from pinngen.runtime.neural.loss import NetworkLoss
 from pinngen.runtime.neural.marquardt import Marquardt
 from pinngen.runtime.neural.training import DeepNetwork
@@ -72,12 +74,26 @@ RING = {
     "equations": "u_t + u*u_x = 0.03*u_xx",
     "conditions": "u(x, 0) = sin(pi*x)",
 }
+NOTCH = {
+    "domain": {"x": [0, 2], "y": [0, 2]},
+    "geometry": "not (x > 1 and y < 0.5)",
+    "unknowns": "u",
+    "equations": "-laplacian(u) = 1",
+    "conditions": "u = 0 on boundary",
+}
+WARMING = NOTCH | {
+    "domain": NOTCH["domain"] | {"t": [0, 2]},
+    "equations": "u_t - laplacian(u) = sin(5*t)",
+    "conditions": ["u = 0 on boundary", "u(x, y, 0) = 0"],
+}
 # A spec, the rungs if not its own, the tolerance, and the step that resuming should save.
 PLANS = {
     "ode": (PENDULUM, None, 1e-6, (Window, "weights")),
     "sliding": (FRICTION, None, 1e-6, (Window, "weights")),
     "windows": (ROOT / "specs/burgers.yaml", None, 1e-3, (System, "factorise")),
     "modes": (RING, None, 1e-6, (March, "advance")),
+    "tree": (NOTCH, None, 1e-4, (Search, "solve")),
+    "tree in time": (WARMING, None, 1e-2, (Stepper, "solve")),
     "fit": (ROOT / "specs/drag.yaml", None, 1e-3, (System, "residuals")),
     "deep": (LOGISTIC, [DeepNetwork()], 1e-3, (Marquardt, "step")),
     "wide": (RIDGE, [DeepNetwork()], 1e-5, (Marquardt, "step")),

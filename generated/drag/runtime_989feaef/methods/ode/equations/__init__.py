@@ -1,0 +1,1 @@
+"""An ODE's formulas, as one system on NumPy arrays."""

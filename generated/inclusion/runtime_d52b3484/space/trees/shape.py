@@ -1,0 +1,226 @@
+"""A problem's space as a mesh sees it: its materials, and its surfaces as polynomials in boxes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ...problem.boxes import Boxes, all_pairings, bound
+from ...problem.formulas import apply_formula
+from ...problem.records import Formula, Problem
+from ...space.trees.cutting import (
+    CURVED_DEGREE,
+    NEAR_HALF,
+    Panels,
+    along_each,
+    bernstein,
+    changing_sign,
+    fitted,
+    fitting_nodes,
+    surface_panels,
+    volume_panels,
+)
+from ...space.trees.tree import NONE, Array, Members
+
+NOISE = 64 * np.finfo(float).eps  # of a level's terms
+FIT_ERROR = 1e-11  # of a level's variation in a box, for one that is no polynomial
+MOST_LEVELS = 3  # in a box, while halving can part them
+MOST_HALVINGS, MOST_BOXES = 10, 20_000  # a kink in a level would never end it
+SHARP_TURN = 0.3  # radians, at a polygon's corner
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Boxes in space, which may be flat: `origin + unit @ edges`."""
+
+    owner: Array
+    origin: Array  # (boxes, axes)
+    edges: Array  # (boxes, its own axes, axes)
+
+    @classmethod
+    def between(cls, lows: Array, highs: Array, flat: Array | None = None) -> "Frames":
+        """Each is flat across one axis, if those are given."""
+        edges = (highs - lows)[:, None] * np.eye(lows.shape[1])
+        if flat is not None:
+            edges = edges[flat[:, None] != np.arange(lows.shape[1])]
+            edges = edges.reshape(len(lows), lows.shape[1] - 1, lows.shape[1])
+        return cls(np.arange(len(lows)), lows, edges)
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def __getitem__(self, rows: Array) -> "Frames":
+        return Frames(self.owner[rows], self.origin[rows], self.edges[rows])
+
+    @cached_property
+    def highs(self) -> Array:
+        return np.asarray(self.origin + self.edges.sum(axis=1))
+
+    def at(self, unit: Array) -> Array:
+        return np.asarray(self.origin[:, None] + unit @ self.edges)
+
+    def halved(self) -> "Frames":
+        """Along every axis of its own."""
+        upper = all_pairings([[0, 1]] * self.edges.shape[1])
+        edges = self.edges[:, None] * np.where(upper, 1 - NEAR_HALF, NEAR_HALF)[..., None]
+        origin = self.at(NEAR_HALF * upper).reshape(-1, self.origin.shape[1])
+        return Frames(
+            self.owner.repeat(len(upper)), origin, edges.reshape(-1, *self.edges.shape[1:])
+        )
+
+    def placed(self, panels: Panels) -> Panels:
+        own = self[panels.owner]
+        widths = own.edges.sum(axis=2)[:, None]
+        scale = widths.prod(axis=2)
+        scale = scale if panels.weights.ndim == 2 else scale[..., None] / widths
+        return Panels(own.owner, own.at(panels.points), panels.weights * scale)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Boxes, with the surfaces that may pass through each in its slots."""
+
+    frames: Frames
+    polynomials: Array
+    names: Array  # (boxes, slots): one number for each smooth surface
+
+    def volumes(self, count: int) -> Panels:
+        return self.frames.placed(volume_panels(self.polynomials, count))
+
+    def surfaces(self, count: int) -> tuple[Panels, Array]:
+        """With the name of each panel's surface."""
+        boxes, slots = np.nonzero(changing_sign(self.polynomials))
+        order = (slots[:, None] + np.arange(self.polynomials.shape[1])) % self.polynomials.shape[1]
+        panels = surface_panels(self.polynomials[boxes[:, None], order], count)
+        return self.frames[boxes].placed(panels), self.names[boxes, slots][panels.owner]
+
+
+class Shape:
+    def __init__(self, problem: Problem) -> None:
+        assert problem.weak
+        self.problem, self.form = problem, problem.weak
+        self.axes = [axis for axis in range(len(problem.axes)) if axis != problem.time]
+        self.lows = np.array([problem.axes[axis].low for axis in self.axes])
+        self.highs = np.array([problem.axes[axis].high for axis in self.axes])
+        self.lengths, self.fields = self.highs - self.lows, len(self.form.roles)
+        self.periodic = [problem.axes[axis].periodic for axis in self.axes]
+        self.regions = len(problem.unknowns) // self.fields
+        whole = Frames.between(self.lows[None], self.highs[None])
+        names = np.arange(len(self.form.levels))
+        quadrics = not len(names) or self.fit(names, whole[0 * names], 2)[1].all()
+        self.degree = 2 if quadrics else CURVED_DEGREE
+        outlines = [np.zeros((0, 2)), *self.form.polygons]
+        self.starts = np.concatenate(outlines)
+        before, self.ends = (
+            np.concatenate([np.roll(o, n, axis=0) for o in outlines]) for n in (1, -1)
+        )
+        turns = ((self.ends - self.starts) @ [1, 1j]) / ((self.starts - before) @ [1, 1j])
+        self.sharp = abs(np.angle(turns)) > SHARP_TURN
+
+    def embedded(self, points: Array) -> Array:
+        """With the start of time."""
+        if (time := self.problem.time) is None:
+            return points
+        return np.insert(points, time, self.problem.axes[time].low, axis=-1)
+
+    def values(self, formula: Formula, points: Array) -> Array:
+        tensor = torch.from_numpy(np.ascontiguousarray(self.embedded(points)))
+        return apply_formula(self.problem, formula, tensor, {}).numpy()
+
+    def varies(self, formula: Formula) -> bool:
+        return any(self.problem.axes[axis].name in formula.inputs for axis in self.axes)
+
+    def region_at(self, points: Array) -> Array:
+        found = np.full(len(points), NONE)
+        for region in range(self.regions):
+            test, rows = self.problem.unknowns[region].region, np.flatnonzero(found == NONE)
+            found[rows[self.values(test, points[rows]).astype(bool)] if test else rows] = region
+        return found
+
+    def fit(self, names: Array, frames: Frames, degree: int) -> tuple[Array, Array]:
+        """A level for each box, in order, as a polynomial; and whether that is as good as exact."""
+        axes, between = frames.edges.shape[1], np.array([0.031, 0.43, 0.83])
+        grids = [all_pairings([nodes] * axes) for nodes in (fitting_nodes(degree), between)]
+        levels, firsts = np.unique(names, return_index=True)
+        pairs = zip(levels, np.split(frames.at(np.concatenate(grids)), firsts[1:]), strict=True)
+        values = np.concatenate([self.values(self.form.levels[name], own) for name, own in pairs])
+        values = np.nan_to_num(values, nan=1.0)
+        on_grid = values[:, : len(grids[0])].reshape(-1, *[degree + 1] * axes)
+        polynomials, noise = fitted(on_grid, axes), self.noise(frames, on_grid)
+        found = along_each(bernstein(between, degree), polynomials, axes).reshape(-1, len(grids[1]))
+        missed = abs(found - values[:, len(grids[0]) :]).max(axis=1)
+        noise = noise * 2.0 ** (axes * (degree - 2) / 2)  # what the fit makes of it
+        exact = missed <= noise + (degree > 2) * FIT_ERROR * np.ptp(values, axis=1)
+        return (polynomials.T / np.maximum(noise, missed * exact)).T, exact
+
+    def noise(self, frames: Frames, on_grid: Array) -> Array:
+        flat = (len(on_grid), -1)
+        reach = (frames.edges > 0) @ np.maximum(-self.lows, self.highs) / frames.edges.sum(axis=2)
+        rises = (
+            np.ptp(on_grid, axis=1 + axis).reshape(flat).max(axis=1) * reach[:, axis]
+            for axis in range(frames.edges.shape[1])
+        )
+        return np.asarray(NOISE * (sum(rises) + abs(on_grid).reshape(flat).max(axis=1)) + 1e-300)
+
+    def curves(self, frames: Frames) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For the surfaces in some boxes: each one's box, polynomial, exactness and name."""
+        boxes = Boxes(self.embedded(frames.origin), self.embedded(frames.highs), frames.origin)
+        bounds = [bound(self.problem, level, boxes, {}) for level in self.form.levels]
+        apart = [
+            np.broadcast_to((found.low > 0) | (found.high < 0), len(frames)) for found in bounds
+        ]
+        if bounds and not np.all(apart):
+            names, rows = np.nonzero(np.logical_not(apart))
+            yield rows, *self.fit(names, frames[rows], self.degree), names
+        if len(self.starts):
+            slack = 1e-12 * self.lengths
+            lows, highs = np.minimum(self.starts, self.ends), np.maximum(self.starts, self.ends)
+            near = (frames.origin[:, None] <= highs + slack) & (
+                lows <= frames.highs[:, None] + slack
+            )
+            rows, edges = np.nonzero(near.all(axis=2))
+            axes, steps = frames.edges.shape[1], (self.ends - self.starts)[edges]
+            grid = frames[rows].at(all_pairings([np.linspace(0, 1, self.degree + 1)] * axes))
+            heights = (grid - self.starts[edges, None]) @ (steps[:, ::-1] * [1, -1])[..., None]
+            noise = NOISE * abs(steps).max(axis=1) * np.maximum(-self.lows, self.highs).max()
+            lines = (heights / noise[:, None, None]).reshape(-1, *[self.degree + 1] * axes)
+            yield rows, lines, rows >= 0, len(self.form.levels) + self.sharp.cumsum()[edges]
+
+    def look(self, frames: Frames) -> tuple[Survey, Array]:
+        """The surfaces in each box, and whether they are few enough and known well enough."""
+        shape, count = [self.degree + 1] * frames.edges.shape[1], len(frames)
+        none = np.zeros(0, int), np.zeros((0, *shape)), np.zeros(0, bool), np.zeros(0, int)
+        columns = zip(none, *self.curves(frames), strict=True)
+        rows, found, exact, names = map(np.concatenate, columns)
+        kept = np.flatnonzero(changing_sign(found[:, None])[:, 0] | ~exact)
+        members = Members(rows[kept], count)
+        slots = members.counts.max(initial=0)
+        polynomials, named = np.zeros((count, slots, *shape)), np.full((count, slots), NONE)
+        kept = kept[members.order]
+        places = rows[kept], np.arange(len(kept)) - members.starts[rows[kept]]
+        polynomials[places], named[places] = found[kept], names[kept]
+        rough = np.bincount(rows[~exact], minlength=count) > 0
+        return Survey(frames, polynomials, named), ~rough & (members.counts <= MOST_LEVELS)
+
+    def survey(self, frames: Frames) -> Survey:
+        """Of the parts of those boxes through which any surface passes."""
+        found: list[tuple[Frames, Array, Array]] = []
+        for left in reversed(range(MOST_HALVINGS)):
+            survey, fine = self.look(frames)
+            fine |= not left or len(frames) > MOST_BOXES
+            kept = fine & ((survey.names != NONE).any(axis=1) | bool(found))
+            found.append((frames[kept], survey.polynomials[kept], survey.names[kept]))
+            if fine.all():
+                break
+            frames = frames[~fine].halved()
+        slots = max((names != NONE).sum(axis=1).max(initial=0) for *_, names in found)
+
+        def widened(array: Array, filling: int) -> Array:
+            more = [(0, 0), (0, max(slots - array.shape[1], 0)), *[(0, 0)] * (array.ndim - 2)]
+            return np.pad(array[:, :slots], more, constant_values=filling)
+
+        parts = [(f.owner, f.origin, f.edges, widened(p, 0), widened(n, NONE)) for f, p, n in found]
+        *framing, polynomials, names = map(np.concatenate, zip(*parts, strict=True))
+        return replace(survey, frames=Frames(*framing), polynomials=polynomials, names=names)
