@@ -15,6 +15,7 @@ from harness import DONE_TRAINING, HERE, build_solver, measure, read_summary, ta
 from packages.ladder import distance
 
 import pinngen
+from pinngen.export.solution import Solution
 
 # The package, the goal, and the number of times at which the solutions are compared.
 PROBLEMS = {
@@ -40,7 +41,7 @@ HEADER = ["Problem", "Goal", "Ours, s", "Whole process, s", "Distance", "Verdict
 HEADER += ["Package", "Checked, s", "Sufficient, s", "Checked over ours"]
 
 
-def compared_points(solution: pinngen.Solution, frames: int) -> dict[str, np.ndarray]:
+def compared_points(solution: Solution, frames: int) -> dict[str, np.ndarray]:
     drawn = solution.terms.sample(700, torch.Generator().manual_seed(0), dtype=torch.float64)
     points = torch.cat([own for term, own in drawn.items() if term.startswith("equation")])
     points = points[:: max(1, len(points) // 700)].numpy()

@@ -151,6 +151,10 @@ def test_check_and_verify(pinngen):
     assert "equation" in pinngen("verify decay.yaml")
 
 
+def test_verify_takes_a_spec_with_data(pinngen):
+    assert "equation" in pinngen(f"verify {ROOT / 'specs/drag.yaml'}")
+
+
 def test_python_leaves_no_files_unless_asked(pinngen, snapshot):
     before = snapshot()
     assert api.solve("decay.yaml").summary["verdict"] == "converged"

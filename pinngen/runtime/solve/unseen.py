@@ -26,6 +26,7 @@ LENGTHS = 6  # tried along each axis, from a cell's spacing to the whole domain
 COMPACT = 1 / 3  # of a cell: a feature within this is cut out, and a larger one cut through
 # A model of very many points may follow a long track, and its survey gets room in proportion.
 POINTS_PER_BOX, MOST_BOXES_OF_ALL = 8, 1_000_000
+MOST_GRID_AXES = 4  # in more, no model has the points of a whole grid
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def find_unseen(
         def negligible(boxes: Boxes, gain: partial[Array] = gain) -> Array:
             return NEGLIGIBLE_SHARE * allowed / gain(boxes)
 
-        points = (own.widths / own.spacing).clip(min=1).prod(axis=1).sum()
+        grids = (own.widths / own.spacing).clip(min=1).prod(axis=1)
+        points = grids.sum() if len(problem.axes) <= MOST_GRID_AXES else 0
         room = int(np.clip(points / POINTS_PER_BOX, MOST_SURVEY_BOXES, MOST_BOXES_OF_ALL))
         if spots := find_spots(problem, term, viewer, own, scales, negligible, room):
             numbers, rows = np.unique(spots.cells, return_inverse=True)

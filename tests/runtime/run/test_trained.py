@@ -165,6 +165,7 @@ def test_a_table_in_a_networks_trial_is_transformed_and_pickled_too(tmp_path):
         assert_close(form(points), points.new_tensor([[0.5], [0.7]]))
 
 
+@pytest.mark.filterwarnings("error:No complete tensor")
 def test_materials_in_a_polygon_are_exported(tmp_path):
     _, points, values = case("polygon")
     program = torch.export.load(solution("polygon").export(tmp_path / "model.pt2"))

@@ -100,7 +100,8 @@ class Tables(nn.Module):
         }
         self.wraps = any(axis.periodic for axis in axes)
         for name, array in arrays.items():
-            self.register_buffer(name, torch.tensor(array, device=epochs[0].shapes.device), False)
+            table = torch.tensor(array, device=epochs[0].shapes.device)
+            self.register_buffer(name, table.contiguous(), False)  # as torch.export saves them
         self.shapes = nn.Parameter(padded([e.shapes for e in epochs]), requires_grad=False)
         self.amplitudes = nn.Parameter(padded([e.amplitudes for e in epochs]), requires_grad=False)
 
