@@ -23,6 +23,13 @@ CASES = {
         "conditions": f"u = {CORNER} on boundary",
         "exact": {"u": CORNER},
     },
+    "an insulated disk": SQUARE
+    | {
+        "geometry": "disk(0, 0, 1)",
+        "equations": "laplacian(u) = 16*(x^2 + y^2) - 8",
+        "conditions": ["dn(u) = 0 on boundary", "u(0, 0) = 1"],
+        "exact": {"u": "(1 - x^2 - y^2)^2"},
+    },
     "a slanted front": SQUARE
     | {
         "equations": "laplacian(u) = -1000*tanh(20*x + 10*y)/cosh(20*x + 10*y)^2",

@@ -45,7 +45,9 @@ def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Ten
     # Rows of one size let the pivots be chosen whatever the equations' units.
     parts = torch.view_as_real(pivots).flatten(3) if pivots.is_complex() else pivots
     scales = 1 / parts.abs().amax(dim=3, keepdim=True).clamp(min=torch.finfo(parts.dtype).tiny)
-    inverse = inverted((pivots * scales).flatten(0, 1)).mul_(scales.mT.flatten(0, 1))
+    # A weight that is held has couplings, unlike mere padding, and must pass nothing on.
+    kept = scales.mT * ~padding[:, None]
+    inverse = inverted((pivots * scales).flatten(0, 1)).mul_(kept.flatten(0, 1))
     fronts = fronts.flatten(0, 1)
     lower, upper = fronts[:, size:, :size], fronts[:, :size, size:]
     forward = blank((len(fronts), size, fronts.shape[1]), fronts)
