@@ -125,10 +125,15 @@ def test_which_problems_have_a_weak_form(change, weak):
     assert (compile_spec(make_spec(POISSON | change)).plan.weak is not None) == weak
 
 
-def test_a_source_that_no_wall_lets_out_has_no_solution(solve):
+@pytest.mark.parametrize(
+    ("source", "stop"),
+    [("1", "no_solution"), ("1e4*exp(-1e4*((x - 0.3)^2 + y^2)) - 1", "converged")],
+)
+def test_sources_within_insulated_walls_must_cancel(source, stop, solve):
     conditions = ["dn(u) = 0 on boundary", "u(0, 0) = 0"]
     spec = POISSON | {"geometry": "disk(0, 0, 1)", "conditions": conditions}
-    assert solve(spec, tolerance=1e-3).summary["stop"] == "no_solution"
+    spec |= {"equations": f"-laplacian(u) = {source}"}
+    assert solve(spec, tolerance=1e-3).summary["stop"] == stop
 
 
 @pytest.mark.parametrize("axes", [2, 3])

@@ -60,6 +60,7 @@ class WeakRefinement(Adaptive):
         tree, data = self.marking.first_tree(), given_data(session, self.shape)
         self.tree = resolving(self.shape, tree, *data, math.sqrt(self.target))
         self.error, self.gain, self.doubts, self.imbalance = math.inf, 1.0, 0, 0.0
+        self.persists = False  # the imbalance, from one tree to the next
 
     def precision_after(self, error: float) -> float:
         """For Newton's method."""
@@ -125,12 +126,14 @@ class WeakRefinement(Adaptive):
         )
 
     def check_balance(self) -> None:
-        """Quadrature leaves far less than the error, and something else on each tree."""
+        """Quadrature leaves far less than the error, and something else once every cell's degree
+        has risen."""
         before, imbalance = self.imbalance, self.found.imbalance
         self.imbalance = imbalance if imbalance > self.error**2 / 100 + ROUNDED_BALANCE else 0.0
-        if abs(self.imbalance - before) < SAME_IMBALANCE * before:
+        same = abs(self.imbalance - before) < SAME_IMBALANCE * before
+        if same and self.persists:
             raise EndedError(Stop.NO_SOLUTION())
-        self.unbalanced = bool(self.imbalance) and not before
+        self.persists, self.unbalanced = same, same or (bool(self.imbalance) and not before)
 
     def judge(self) -> Candidate:
         found = self.found
@@ -168,7 +171,10 @@ class WeakRefinement(Adaptive):
         return self.gain > 1 or self.error < FEW_DIGITS or self.session.budget.work > CHEAP_WORK
 
     def refine(self, excess: float | None) -> bool:
-        found = self.found
+        found, tree = self.found, self.space.tree
+        if self.persists:
+            self.tree = tree.with_degrees(tree.cells, tree.degree[tree.cells] + 1)
+            return True
         if excess and excess > 1 and found.unique:
             self.target = max(min(self.target, AIM * self.error / excess), FINEST_TARGET)
         stalled = ROUNDED > self.error > self.previous_error / 2 and self.gain >= DOUBTING_GAIN
