@@ -43,10 +43,10 @@ from torch import Tensor, nn
 # The runtime lies beside this file, wherever the folder is moved.
 sys.path.append(str(Path(__file__).resolve().parent))
 
-from runtime_989feaef.control.session import Rung
-from runtime_989feaef.methods.inverse.rung import Fit
-from runtime_989feaef.methods.ode.rung import OdeMarch
-from runtime_989feaef.problem.records import (
+from runtime_0e1c2125.control.session import Rung
+from runtime_0e1c2125.methods.inverse.rung import Fit
+from runtime_0e1c2125.methods.ode.rung import OdeMarch
+from runtime_0e1c2125.problem.records import (
     Axis,
     Formula,
     Jacobian,
@@ -59,19 +59,19 @@ from runtime_989feaef.problem.records import (
     Unknown,
     UsageError,
 )
-from runtime_989feaef.run.commands import run_command_line
-from runtime_989feaef.run.folder import built_spec_files, open_run_folder
-from runtime_989feaef.run.observations import with_observations
-from runtime_989feaef.run.request import (
+from runtime_0e1c2125.run.commands import run_command_line
+from runtime_0e1c2125.run.folder import built_spec_files, open_run_folder
+from runtime_0e1c2125.run.observations import with_observations
+from runtime_0e1c2125.run.request import (
     check_request,
     requested_problem,
     requested_rungs,
 )
-from runtime_989feaef.run.residuals import Parameters, Points, Terms
-from runtime_989feaef.run.runs import load_run
-from runtime_989feaef.run.torch_modes import torch_defaults
-from runtime_989feaef.run.trained import Trained
-from runtime_989feaef.run.training import climb_ladder
+from runtime_0e1c2125.run.residuals import Parameters, Points, Terms
+from runtime_0e1c2125.run.runs import load_run
+from runtime_0e1c2125.run.torch_modes import torch_defaults
+from runtime_0e1c2125.run.trained import Trained
+from runtime_0e1c2125.run.training import climb_ladder
 
 
 def equation_1(x_t: Tensor, x_tt: Tensor, y_t: Tensor, k: Tensor) -> Tensor:

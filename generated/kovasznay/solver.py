@@ -40,11 +40,11 @@ from torch import Tensor, nn
 # The runtime lies beside this file, wherever the folder is moved.
 sys.path.append(str(Path(__file__).resolve().parent))
 
-from runtime_49df7c6b.control.session import Rung
-from runtime_49df7c6b.methods.steady.rung import Steady
-from runtime_49df7c6b.methods.weak.steady.rung import WeakSteady
-from runtime_49df7c6b.neural.training import DeepNetwork
-from runtime_49df7c6b.problem.records import (
+from runtime_b1a3ba18.control.session import Rung
+from runtime_b1a3ba18.methods.steady.rung import Steady
+from runtime_b1a3ba18.methods.weak.steady.rung import WeakSteady
+from runtime_b1a3ba18.neural.training import DeepNetwork
+from runtime_b1a3ba18.problem.records import (
     Axis,
     Balance,
     Formula,
@@ -58,18 +58,18 @@ from runtime_49df7c6b.problem.records import (
     Wall,
     WeakForm,
 )
-from runtime_49df7c6b.run.commands import run_command_line
-from runtime_49df7c6b.run.folder import built_spec_files, open_run_folder
-from runtime_49df7c6b.run.request import (
+from runtime_b1a3ba18.run.commands import run_command_line
+from runtime_b1a3ba18.run.folder import built_spec_files, open_run_folder
+from runtime_b1a3ba18.run.request import (
     check_request,
     requested_problem,
     requested_rungs,
 )
-from runtime_49df7c6b.run.residuals import Parameters, Points, Terms
-from runtime_49df7c6b.run.runs import load_run
-from runtime_49df7c6b.run.torch_modes import torch_defaults
-from runtime_49df7c6b.run.trained import Trained
-from runtime_49df7c6b.run.training import climb_ladder
+from runtime_b1a3ba18.run.residuals import Parameters, Points, Terms
+from runtime_b1a3ba18.run.runs import load_run
+from runtime_b1a3ba18.run.torch_modes import torch_defaults
+from runtime_b1a3ba18.run.trained import Trained
+from runtime_b1a3ba18.run.training import climb_ladder
 
 
 def equation_1(

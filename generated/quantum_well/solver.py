@@ -32,10 +32,10 @@ from torch import Tensor, nn
 # The runtime lies beside this file, wherever the folder is moved.
 sys.path.append(str(Path(__file__).resolve().parent))
 
-from runtime_ca6eb242.assembly.cut_cells import CutLayout
-from runtime_ca6eb242.control.session import Rung
-from runtime_ca6eb242.methods.eigen import Eigen
-from runtime_ca6eb242.problem.records import (
+from runtime_a533e2e8.assembly.cut_cells import CutLayout
+from runtime_a533e2e8.control.session import Rung
+from runtime_a533e2e8.methods.eigen import Eigen
+from runtime_a533e2e8.problem.records import (
     Axis,
     Formula,
     Integral,
@@ -48,18 +48,18 @@ from runtime_ca6eb242.problem.records import (
     Unknown,
     UsageError,
 )
-from runtime_ca6eb242.run.commands import run_command_line
-from runtime_ca6eb242.run.folder import built_spec_files, open_run_folder
-from runtime_ca6eb242.run.request import (
+from runtime_a533e2e8.run.commands import run_command_line
+from runtime_a533e2e8.run.folder import built_spec_files, open_run_folder
+from runtime_a533e2e8.run.request import (
     check_request,
     requested_problem,
     requested_rungs,
 )
-from runtime_ca6eb242.run.residuals import Parameters, Points, Terms
-from runtime_ca6eb242.run.runs import load_run
-from runtime_ca6eb242.run.torch_modes import torch_defaults
-from runtime_ca6eb242.run.trained import Trained
-from runtime_ca6eb242.run.training import climb_ladder
+from runtime_a533e2e8.run.residuals import Parameters, Points, Terms
+from runtime_a533e2e8.run.runs import load_run
+from runtime_a533e2e8.run.torch_modes import torch_defaults
+from runtime_a533e2e8.run.trained import Trained
+from runtime_a533e2e8.run.training import climb_ladder
 
 
 def equation_1(x: Tensor, psi: Tensor, psi_xx: Tensor, E: Tensor) -> Tensor:

@@ -139,7 +139,7 @@ class ModeRefinement(WeakRefinement):
         mode = self.normalised(equations, follow(chosen))
         if self.error < math.inf and not (before := self.found).mixing:
             moved = abs(mode.value - before.value) / self.size
-            mode = mode.calibrated(before, moved, at_limit(space).any())
+            mode = mode.calibrated(before, moved, bool(at_limit(space).any()))
         for n in dict.fromkeys([*rivals, *twins(chosen)]):
             mode = mode if n == chosen else self.beside(mode, follow(n), n in twins(chosen))
         exact = [

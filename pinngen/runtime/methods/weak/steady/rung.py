@@ -81,7 +81,7 @@ class WeakRefinement(Adaptive):
         space = iterate.model.equations.space
         if before and inner is not None and space is equations.space:
             change = (found.point[:, : space.inner] - inner) * iterate.model.moving[:, None]
-            found = found.calibrated(before, equations.length(change), at_limit(space).any())
+            found = found.calibrated(before, equations.length(change), bool(at_limit(space).any()))
         return space, found
 
     def solve(self) -> Round:

@@ -1,0 +1,136 @@
+"""A multifrontal LU in batches of dense fronts. Several matrices of one pattern go side by side.
+
+SciPy's sparse LU would eliminate the same weights, but on one core, and with no use of the blocks.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...assembly.weak.batches import MOST_ENTRIES, add_at, blank, take
+from ...assembly.weak.dissection import Stage
+
+LARGEST_IN_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Eliminated:
+    """Both matrices multiply rows of values from the right."""
+
+    inner: Tensor  # the weights' numbers, flattened
+    outer: Tensor
+    forward: Tensor  # from the inner rows to their own answer, and to what they add to the outer
+    backward: Tensor  # from the outer weights to what they take from the inner
+
+
+def inverted(matrices: Tensor) -> Tensor:
+    """Once threads have been set, MKL's own clash with torch's in a batch of large matrices, and
+    the pivots come back wrong."""
+    alone = matrices.is_cpu and matrices.shape[1] > LARGEST_IN_BATCH
+    found = [
+        torch.linalg.inv_ex(some)[0]
+        for some in torch.split(matrices, 1 if alone else len(matrices))
+    ]
+    return torch.cat(found) if len(found) > 1 else torch.as_tensor(found[0])
+
+
+def eliminate(fronts: Tensor, stage: Stage, spare: int) -> tuple[Eliminated, Tensor]:
+    """With what is left between the outer weights. `fronts` is `(matrices, fronts, n, n)`."""
+    size, numbers = stage.inner, torch.as_tensor(stage.numbers, device=fronts.device)
+    pivots, padding = fronts[..., :size, :size], numbers[:, :size] == spare
+    if padding.any():
+        pivots = pivots.masked_fill(padding[:, None] | padding[..., None], 0) + padding.diag_embed()
+    # Rows of one size let the pivots be chosen whatever the equations' units.
+    parts = torch.view_as_real(pivots).flatten(3) if pivots.is_complex() else pivots
+    scales = 1 / parts.abs().amax(dim=3, keepdim=True).clamp(min=torch.finfo(parts.dtype).tiny)
+    # A weight that is held has couplings, unlike mere padding, and must pass nothing on.
+    kept = scales.mT * ~padding[:, None]
+    inverse = inverted((pivots * scales).flatten(0, 1)).mul_(kept.flatten(0, 1))
+    fronts = fronts.flatten(0, 1)
+    lower, upper = fronts[:, size:, :size], fronts[:, :size, size:]
+    forward = blank((len(fronts), size, fronts.shape[1]), fronts)
+    forward[..., :size], forward[..., size:] = inverse.mT, -(inverse.mT @ lower.mT)
+    backward = torch.bmm(upper.mT, inverse.mT, out=blank(lower.shape, fronts))
+    left = blank(fronts[:, size:, size:].shape, fronts).copy_(fronts[:, size:, size:])
+    found = Eliminated(numbers[:, :size].flatten(), numbers[:, size:].flatten(), forward, backward)
+    return found, torch.unflatten(
+        left.baddbmm_(lower, backward.mT, alpha=-1), 0, (-1, len(numbers))
+    )
+
+
+def assembled(stage: Stage, left: Sequence[Tensor]) -> Tensor:
+    """The fronts, from what earlier stages have `left`."""
+    (count, size), first = stage.numbers.shape, left[stage.sources[0][0]]
+    fronts = blank((len(first), count * (size + 1), size + 1), first)
+    for index, *arrays in stage.sources:
+        rows, targets, places = (torch.as_tensor(a, device=first.device) for a in arrays)
+        source = left[index] if len(rows) == left[index].shape[1] else left[index][:, rows]
+        lines, step = (
+            targets[:, None] * (size + 1) + places,
+            MOST_ENTRIES // (len(rows) * (size + 1)) + 1,
+        )
+        for start in range(0, places.shape[1], step):
+            some = source[:, :, start : start + step]
+            wide = add_at(some.new_zeros(*some.shape[:3], size + 1), places[:, None], some)
+            for front, own in zip(fronts, wide, strict=True):
+                front.index_add_(0, lines[:, start : start + step].flatten(), own.flatten(0, 1))
+    return fronts.view(len(first), count, size + 1, size + 1)[..., :size, :size]
+
+
+class Factors:
+    def __init__(self, spare: int) -> None:
+        self.spare, self.steps = spare, list[Eliminated]()
+
+    def reduce(self, fronts: Tensor, stage: Stage) -> Tensor:
+        if not stage.inner:
+            return fronts
+        step, left = eliminate(fronts, stage, self.spare)
+        self.steps.append(step)
+        return left
+
+    def complete(
+        self, stages: Sequence[Stage], kept: list[Tensor], tick: Callable[[], None]
+    ) -> None:
+        """`kept` has what the first stages, the elements' own, have left. It is used up."""
+        last = {index: n for n, stage in enumerate(stages) for index, *_ in stage.sources}
+        for n in range(len(kept), len(stages)):
+            tick()
+            fronts = assembled(stages[n], kept)
+            for index in (index for index, *_ in stages[n].sources if last[index] == n):
+                kept[index] = kept[index].new_empty(0)
+            kept.append(self.reduce(fronts, stages[n]))
+
+    def solve(self, rows: Tensor, middle: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """For `(matrices, weights + 1)`. `middle` solves for those that no step eliminates."""
+        values, answers = rows.clone(), []
+        for step in self.steps:
+            size = step.forward.shape[1]
+            found = torch.bmm(take(values, step.inner).view(-1, 1, size), step.forward)
+            add_at(values, step.outer, found[..., size:].reshape(len(values), -1))
+            answers.append(found[..., :size])
+        values = middle(values) if middle else torch.zeros_like(values)
+        for step, own in zip(reversed(self.steps), reversed(answers), strict=True):
+            values[:, -1] = 0
+            outer = take(values, step.outer).view(len(own), 1, step.backward.shape[1])
+            own = torch.baddbmm(own, outer, step.backward, alpha=-1).view(len(values), -1)
+            values.scatter_(1, step.inner.expand_as(own), own)
+        values[:, -1] = 0
+        return values
+
+    def solve_transposed(
+        self, rows: Tensor, middle: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
+        values, kept = rows.clone(), []
+        for step in self.steps:
+            kept.append(take(values, step.inner).view(-1, 1, step.forward.shape[1]))
+            add_at(values, step.outer, -torch.bmm(kept[-1], step.backward.mT).view(len(values), -1))
+        values = middle(values) if middle else torch.zeros_like(values)
+        for step, own in zip(reversed(self.steps), reversed(kept), strict=True):
+            values[:, -1] = 0
+            outer = take(values, step.outer).view(len(own), 1, step.backward.shape[1])
+            own = torch.bmm(torch.cat([own, outer], dim=2), step.forward.mT).view(len(values), -1)
+            values.scatter_(1, step.inner.expand_as(own), own)
+        values[:, -1] = 0
+        return values
