@@ -12,8 +12,10 @@ LEVELS = 12
 
 def distance(values: Mapping[str, np.ndarray], reference: Mapping[str, np.ndarray]) -> float:
     """The worst column's relative distance. A mesh's boundary may leave out a point or two."""
-    found = []
+    found, largest = [], max(np.nanmax(abs(truth)) for truth in reference.values())
     for name, truth in reference.items():
+        if np.nanmax(abs(truth)) < 1e-9 * largest:  # it vanishes by symmetry
+            continue
         both = np.isfinite(values[name] - truth)
         gap = np.linalg.norm((values[name] - truth)[both]) / np.linalg.norm(truth[both])
         found.append(gap if both.mean() > 0.99 else np.inf)
